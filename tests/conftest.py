@@ -1,0 +1,33 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.register_profile("deep", settings.get_profile("quick"), derandomize=False, max_examples=2000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+_ASYNCIO = ("asyncio", {"use_uvloop": bool(os.environ.get("ANYIO_EVENTS_UVLOOP"))})
+
+
+@pytest.fixture(params=[pytest.param(_ASYNCIO, id="asyncio"), pytest.param(("trio", {}), id="trio")])
+def anyio_backend(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def _no_ambient_credentials_or_proxies(monkeypatch):
+    """No test may find a real key, cloud profile or proxy of the person who runs it."""
+    for name in list(os.environ):
+        upper = name.upper()
+        if upper.endswith(("_API_KEY", "_PROXY", "HF_TOKEN")) or upper.startswith(("AWS_", "GOOGLE_", "AZURE_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
