@@ -1,0 +1,7 @@
+"""POST a request and stream its reply. Private to the client; knows nothing of models or events."""
+
+from ._errors import HttpError
+from ._http import Http
+from ._reply import Reply
+
+__all__ = ["Http", "HttpError", "Reply"]

@@ -1,0 +1,78 @@
+"""Open a TCP connection to a host, racing its addresses as RFC 8305 describes."""
+
+import itertools
+import os
+import socket
+
+import anyio
+
+_HEAD_START = 0.25  # seconds that one address gets before the next is tried too
+
+_Address = tuple[socket.AddressFamily, str]
+
+
+async def dial(host: str, port: int) -> socket.socket:
+    """Return a connected, non-blocking socket. Cancelling leaves none open."""
+    addresses = await _resolve(host, port)
+    if len(addresses) == 1:
+        return await _connect(addresses[0], port)
+
+    connected: list[socket.socket] = []
+    errors: list[OSError] = []
+
+    async def attempt(address: _Address, failed: anyio.Event) -> None:
+        try:
+            connected.append(await _connect(address, port))
+        except OSError as error:
+            errors.append(error)
+            failed.set()
+        else:
+            attempts.cancel_scope.cancel()
+
+    try:
+        async with anyio.create_task_group() as attempts:
+            for address in addresses:
+                failed = anyio.Event()
+                attempts.start_soon(attempt, address, failed)
+                with anyio.move_on_after(_HEAD_START):
+                    await failed.wait()
+        if connected:
+            return connected.pop(0)
+        raise OSError("; ".join(dict.fromkeys(map(str, errors))) or "the host has no address")
+    finally:
+        for loser in connected:
+            loser.close()
+
+
+async def _resolve(host: str, port: int) -> list[_Address]:
+    for family in (socket.AF_INET, socket.AF_INET6):
+        try:
+            socket.inet_pton(family, host)
+        except OSError:
+            continue
+        return [(family, host)]
+
+    by_family: dict[socket.AddressFamily, list[_Address]] = {}
+    for family, _, _, _, address in await anyio.getaddrinfo(host, port, type=socket.SOCK_STREAM):
+        by_family.setdefault(family, []).append((family, address[0]))
+    # Alternate the families, so that a broken one costs a single head start.
+    return [address for row in itertools.zip_longest(*by_family.values()) for address in row if address]
+
+
+async def _connect(address: _Address, port: int) -> socket.socket:
+    family, ip = address
+    sock = socket.socket(family, socket.SOCK_STREAM)
+    try:
+        sock.setblocking(False)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        try:
+            sock.connect((ip, port))
+        except BlockingIOError:
+            pass
+        await anyio.wait_writable(sock)
+        if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            raise OSError(code, os.strerror(code))
+    except BaseException:
+        sock.close()
+        raise
+    return sock

@@ -1,0 +1,35 @@
+"""What every transport's reply offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+
+class Reply(ABC):
+    """A reply whose head has arrived. Its owner must call `aclose`.
+
+    Attributes:
+        status: The HTTP status code.
+        headers: The headers, by lower-case name; the values of a repeated one are joined by commas.
+    """
+
+    status: int
+    headers: Mapping[str, str]
+
+    @abstractmethod
+    async def read(self) -> bytes:
+        """Return the next bytes of the body, decompressed, or ``b""`` at its clean end.
+
+        Always a checkpoint. On httpx's own transports, cancelling a read ends the reply.
+
+        Raises:
+            HttpError: The body was cut or is malformed. What came before that is returned first.
+        """
+
+    @property
+    @abstractmethod
+    def finished(self) -> bool:
+        """Whether the body's end has been seen, so that closing keeps the connection for reuse."""
+
+    @abstractmethod
+    async def aclose(self) -> None:
+        """Pool the connection if the reply is `finished`, or else close it. Cancelling can't prevent that."""

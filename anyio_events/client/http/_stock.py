@@ -1,0 +1,118 @@
+"""Requests through httpx's own machinery (the user's client, or a proxy), made safe to cancel."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+import anyio
+import httpx
+from anyio.lowlevel import checkpoint, current_token
+
+from ._errors import HttpError, raise_translated
+from ._reply import Reply
+from ._request import Origin
+
+# More chunks than one socket read can hold; a mock's body may never wait, and never end.
+_MAX_BUFFERED_CHUNKS = 20_000
+
+
+class StockReply(Reply):
+    """One request and its reply. ``own_transport``, if given, is closed with it."""
+
+    def __init__(self, origin: Origin, own_transport: httpx.AsyncBaseTransport | None = None) -> None:
+        self.already_decoded = False
+        self._origin = origin
+        self._own_transport = own_transport
+        self._response: httpx.Response | None = None
+        self._chunks: AsyncIterator[bytes] | None = None
+        self._new_stream: Any = None
+        self._finished = False
+        self._closed = False
+
+    @property
+    def finished(self) -> bool:
+        return self._finished
+
+    async def start(
+        self, send: Callable[[httpx.Request], Awaitable[httpx.Response]], request: httpx.Request
+    ) -> None:
+        """Send the request and wait for the reply's head. Failing or being cancelled closes everything."""
+        request.extensions["trace"] = self._trace
+        try:
+            await checkpoint()
+            self._response = response = await send(request)
+        except BaseException as error:
+            await self.aclose()
+            raise_translated(error, f"the request to {self._origin} failed")
+        self._new_stream = None  # The response answers for it now.
+        self.status, self.headers = response.status_code, dict(response.headers.items())
+        self.already_decoded = response.is_stream_consumed  # by a mock, or by an event hook
+        stream: Any = httpx.ByteStream(response.content) if self.already_decoded else response.stream
+        self._chunks = aiter(stream)
+
+    async def _trace(self, event: str, info: dict[str, Any]) -> None:
+        # httpcore forgets a new socket if it is cancelled during the TLS handshake.
+        if event.endswith(".connect_tcp.complete"):
+            self._new_stream = info["return_value"]
+
+    async def read(self) -> bytes:
+        await checkpoint()
+        if self._finished:
+            return b""
+        if self._chunks is None:
+            raise HttpError("the reply was closed, or an earlier read was interrupted")
+        try:
+            while not (chunk := await anext(self._chunks)):
+                await checkpoint()
+        except StopAsyncIteration:
+            self._finished = True
+            return b""
+        except BaseException as error:
+            self._chunks = None  # A generator that has raised would look like a clean end.
+            raise_translated(error, "the connection broke in the middle of the reply")
+        return chunk
+
+    async def aclose(self) -> None:
+        if not self._closed:
+            self._closed = True
+            await _run_to_the_end(self._close)
+
+    async def _close(self) -> None:
+        chunks, self._chunks = self._chunks, None
+        if chunks is not None and not self._finished:
+            await _unwind(chunks)
+        for resource in (self._response, self._new_stream, self._own_transport):
+            if resource is not None:
+                with contextlib.suppress(Exception):
+                    await resource.aclose()
+
+
+async def _unwind(chunks: AsyncIterator[bytes]) -> None:
+    """End httpx's nested generators: ``aclose()`` abandons the inner ones, but a cancellation passes all."""
+    with contextlib.suppress(Exception):
+        with anyio.CancelScope() as scope:
+            scope.cancel()
+            for _ in range(_MAX_BUFFERED_CHUNKS):
+                await anext(chunks)
+        if aclose := getattr(chunks, "aclose", None):
+            await aclose()
+
+
+async def _run_to_the_end(clean_up: Callable[[], Awaitable[None]]) -> None:
+    """Run ``clean_up`` whatever cancellations come. A native one is raised afterwards."""
+    loop = current_token().native_token
+    with anyio.CancelScope(shield=True):
+        if not isinstance(loop, asyncio.AbstractEventLoop):
+            return await clean_up()
+        # A shield doesn't stop Task.cancel(); a task of its own does.
+        task = asyncio.ensure_future(clean_up())
+        cancellation = None
+        while not task.done():
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError as error:
+                cancellation = error
+        if cancellation:
+            raise cancellation
+        return task.result()
