@@ -1,0 +1,90 @@
+"""JSON as models and vendors really write it, and text that always encodes."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import jiter
+import msgspec
+
+T = TypeVar("T")
+
+_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+(?:"|\\?\Z)', re.DOTALL)
+_CONTROL = {code: f"\\u{code:04x}" for code in range(0x20)}
+# Escapes are matched left to right, so that the second half of "\\" never starts one.
+_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})|\\.", re.IGNORECASE | re.DOTALL)
+
+
+def valid_text(text: str) -> str:
+    """Join surrogate pairs, and replace lone surrogates with U+FFFD."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"a value of type {type(value).__name__} can't be written as JSON")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+
+
+def encode_json(value: object) -> bytes:
+    """Write ``value`` as compact UTF-8 JSON. Lone surrogates in its strings become U+FFFD."""
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        plain = msgspec.to_builtins(value, enc_hook=_plain)
+        return valid_text(json.dumps(plain, ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+def parse_model_json(text: str, *, partial: bool = False) -> Any:
+    """Parse JSON that a model wrote, or with ``partial`` the start of it. Raises ``ValueError``.
+
+    Nesting is limited to 200 levels, by jiter.
+    """
+    mode: Any = "trailing-strings" if partial else False
+    try:
+        return jiter.from_json(text.encode(), partial_mode=mode, allow_inf_nan=False, cache_mode="keys")
+    except ValueError:
+        # Models put raw newlines and halves of surrogate pairs in strings.
+        text = _STRING.sub(lambda string: string[0].translate(_CONTROL), valid_text(text))
+        text = _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text)
+        return jiter.from_json(text.encode(), partial_mode=mode, allow_inf_nan=False, cache_mode="keys")
+
+
+def preview_json(text: str) -> Any:
+    """What the start of some JSON says so far, or None."""
+    try:
+        return parse_model_json(text, partial=True)
+    except ValueError:
+        return None
+
+
+def payload_parser(shape: type[T]) -> Callable[[bytes], T]:
+    """Make a fast function that parses a wire's JSON payloads as ``shape``, a ``msgspec.Struct`` for instance.
+
+    It also takes what vendors send and strict parsers refuse: half of a surrogate pair (which the message writer
+    joins to its other half), a raw newline in a string, bytes that aren't UTF-8. For anything else it raises
+    ``ValueError``, which the client reports as a ``protocol`` failure.
+    """
+    decode = msgspec.json.Decoder(shape, strict=False).decode
+
+    def parse(data: bytes) -> T:
+        try:
+            try:
+                return decode(data)
+            except msgspec.ValidationError:
+                raise
+            except ValueError:
+                lenient = json.loads(data.decode(errors="replace"), strict=False)
+                return msgspec.convert(lenient, shape, strict=False)
+        except RecursionError:
+            raise ValueError("the JSON is nested too deeply") from None
+
+    return parse

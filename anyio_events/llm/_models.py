@@ -1,0 +1,77 @@
+"""What we know of a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+
+import attrs
+
+from ._usage import Prices
+
+if TYPE_CHECKING:
+    from ._request import Request
+    from ._writer import MessageWriter
+
+ReasoningLevel: TypeAlias = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
+REASONING_LEVELS: tuple[ReasoningLevel, ...] = get_args(ReasoningLevel)
+
+
+def _without_credentials(url: str | None) -> str:
+    """A URL can hold a key, before its host or in its query."""
+    if url is None:
+        return "None"
+    scheme, slashes, rest = url.partition("?")[0].partition("//")
+    return repr(scheme + slashes + rest.rpartition("@")[2])
+
+
+@attrs.frozen
+class Model:
+    """A model, and where to reach it. Fields left as None are filled in from its vendor's catalogue.
+
+    Attributes:
+        id: The vendor's id of the model.
+        api: The wire to speak, such as ``anthropic-messages``.
+        provider: The vendor. One that we don't know gets the API's plain behaviour, and no key from the environment.
+        base_url: What the vendor's own SDK takes: with ``/v1`` for OpenAI, without it for Anthropic.
+        context_window: How many tokens it can take in all.
+        max_tokens: How many tokens it can write.
+        images: Whether it takes images. If False, they are replaced with a note.
+        prices: What it charges.
+        reasoning_levels: The levels that it accepts. Empty if it doesn't reason.
+        quirks: How it differs from its API's plain behaviour. These override its vendor's.
+    """
+
+    id: str
+    api: str
+    provider: str
+    base_url: str | None = attrs.field(default=None, repr=_without_credentials)
+    context_window: int | None = None
+    max_tokens: int | None = None
+    images: bool | None = None
+    prices: Prices | None = attrs.field(default=None, repr=False)
+    reasoning_levels: tuple[ReasoningLevel, ...] | None = attrs.field(default=None, repr=False)
+    quirks: Mapping[str, Any] = attrs.field(factory=dict, repr=False, hash=False)
+
+    def nearest_reasoning(self, level: ReasoningLevel) -> ReasoningLevel | None:
+        """The accepted level nearest to ``level`` (the higher of two), or None if the model doesn't reason.
+
+        Asking for some reasoning never gives ``off``.
+        """
+        if self.reasoning_levels is None:
+            return level
+        rank = REASONING_LEVELS.index
+        accepted = [each for each in self.reasoning_levels if each != "off" or level == "off"]
+        return min(accepted, key=lambda each: (abs(rank(each) - rank(level)), -rank(each)), default=None)
+
+
+@attrs.frozen
+class InProcessModel(Model):
+    """The base of models that aren't behind HTTP, such as a scripted one. Override :meth:`generate`."""
+
+    async def generate(self, request: Request, writer: MessageWriter) -> None:
+        """Write the reply, and call ``writer.finish()``, or raise :class:`ReplyError`.
+
+        It is cancelled when the stream is aborted. Await ``writer.wait_for_reader()`` between pieces.
+        """
+        raise NotImplementedError

@@ -1,0 +1,81 @@
+"""A Python type or a JSON Schema, as a schema for the model and a validator of what the model wrote."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import attrs
+import msgspec
+
+from ._json import encode_json, parse_model_json
+
+
+@attrs.frozen
+class Schema:
+    """``json`` is the JSON Schema. ``convert`` takes parsed JSON, and returns the value or raises ``ValueError``."""
+
+    json: Mapping[str, Any]
+    convert: Callable[[Any], Any]
+
+    @staticmethod
+    def of(spec: Any) -> Schema:
+        """From a JSON Schema, or any type that msgspec or pydantic knows. Raises ``TypeError`` for anything else."""
+        return _of_json_schema(encode_json(spec)) if isinstance(spec, Mapping) else _of_type(spec)
+
+    def read(self, text: str) -> Any:
+        return self.convert(parse_model_json(text))
+
+
+@lru_cache(maxsize=256)
+def _of_json_schema(encoded: bytes) -> Schema:
+    import jsonschema
+    import referencing
+
+    schema = msgspec.json.decode(encoded)
+    kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+    try:
+        kind.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise TypeError(f"not a valid JSON Schema: {error.message} - at `{error.json_path}`") from None
+    # With a registry of its own, the validator never fetches a "$ref" from the network.
+    validator = kind(schema, registry=referencing.Registry())
+
+    def convert(value: Any) -> Any:
+        error = jsonschema.exceptions.best_match(validator.iter_errors(value))
+        if error is not None:
+            raise ValueError(f"{error.message} - at `{error.json_path}`")
+        return value
+
+    return Schema(schema, convert)
+
+
+@lru_cache(maxsize=256)
+def _of_type(kind: Any) -> Schema:
+    definitions: dict[str, Any] = {}
+
+    def describe_pydantic(model: type) -> dict[str, Any]:
+        if not hasattr(model, "model_json_schema"):
+            raise NotImplementedError
+        described: dict[str, Any] = model.model_json_schema()
+        definitions.update(described.pop("$defs", {}))
+        return described
+
+    schema = msgspec.json.schema(kind, schema_hook=describe_pydantic)
+    definitions.update(schema.pop("$defs", {}))
+    # Every API wants the object itself at the root, not a reference to it.
+    if reference := schema.pop("$ref", None):
+        name = reference.rpartition("/")[2]
+        schema = {**definitions[name], **schema}
+        if encode_json(reference) not in encode_json(definitions):
+            del definitions[name]
+    if definitions:
+        schema["$defs"] = definitions
+
+    decoder = msgspec.json.Decoder(kind, strict=False, dec_hook=_convert_pydantic)
+    return Schema(schema, lambda value: decoder.decode(encode_json(value)))
+
+
+def _convert_pydantic(model: Any, value: object) -> object:
+    return model.model_validate_json(encode_json(value))

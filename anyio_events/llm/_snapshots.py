@@ -1,0 +1,135 @@
+"""A message's whole history of changes, from which its state at any moment is built on demand.
+
+Each change adds one entry to a log, and an event remembers only the log's length, its *position*. Nothing that
+was recorded is ever altered, so a position always gives the same message. The latest snapshot is kept, and the
+next one rebuilds only the blocks that changed between the two, in either direction.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from operator import itemgetter
+from typing import Any
+
+import attrs
+
+from ._content import AssistantContent, TextContent, ThinkingContent, ToolCall
+from ._messages import AssistantMessage
+
+_position = itemgetter(0)
+
+
+class Block:
+    """One content block over time."""
+
+    __slots__ = ("_joined", "_joined_count", "deltas", "held", "index", "kind", "positions", "versions")
+
+    def __init__(self, index: int, position: int, empty: AssistantContent) -> None:
+        self.index = index
+        self.kind: type[AssistantContent] = type(empty)
+        self.deltas: list[str] = []
+        self.positions: list[int] = []  # of each delta
+        self.versions = [(position, empty)]  # all but its text
+        self.held = ""  # the first half of a surrogate pair
+        self._joined = ""
+        self._joined_count = 0
+
+    @property
+    def latest(self) -> AssistantContent:
+        return self.versions[-1][1]
+
+    def text(self, count: int | None = None) -> str:
+        """The sum of the first ``count`` deltas, or of all."""
+        deltas, known = self.deltas, self._joined_count
+        if count is None:
+            count = len(deltas)
+        if count < known:
+            return self._joined[: -sum(map(len, deltas[count:known]))]
+        self._joined = joined = self._joined + "".join(deltas[known:count])
+        self._joined_count = count
+        return joined
+
+    def at(self, position: int) -> AssistantContent:
+        since, version = self.versions[-1]
+        if since > position:
+            version = self.versions[bisect_right(self.versions, position, key=_position) - 1][1]
+        if isinstance(version, ToolCall) and version.complete:
+            return version
+        text = self.text(bisect_right(self.positions, position))
+        if isinstance(version, TextContent):
+            return TextContent(text, version.signature, version.replay)
+        if isinstance(version, ThinkingContent):
+            return ThinkingContent(text, version.signature, version.replay, version.redacted)
+        return ToolCall(version.id, version.name, None, False, text, version.signature, version.replay)
+
+
+class _Unfrozen(AssistantMessage):
+    """Fills a message's slots directly, then becomes one: a sixth of the time of the frozen, checking ``__init__``."""
+
+    __slots__ = ()
+    __setattr__ = object.__setattr__
+    __delattr__ = object.__delattr__
+
+    def __init__(self: Any, content: tuple[AssistantContent, ...], head: AssistantMessage) -> None:
+        self.content = content
+        self.api = head.api
+        self.provider = head.provider
+        self.model = head.model
+        self.usage = head.usage
+        self.stop_reason = head.stop_reason
+        self.raw_stop_reason = head.raw_stop_reason
+        self.error_message = head.error_message
+        self.failure = head.failure
+        self.response_id = head.response_id
+        self.timestamp = head.timestamp
+        self.server_items = head.server_items
+        self.output = head.output
+        self.__class__ = AssistantMessage
+
+
+class Transcript:
+    """A message over time."""
+
+    def __init__(self, head: AssistantMessage) -> None:
+        self.blocks: list[Block] = []
+        self.log: list[Block | None] = []  # what each change touched; None is the head
+        self.head = head  # all but the content
+        self._heads = [(0, head)]
+        self._snapshot = (0, head)
+
+    def add_block(self, empty: AssistantContent) -> Block:
+        block = Block(len(self.blocks), len(self.log) + 1, empty)
+        self.blocks.append(block)
+        self.log.append(block)
+        return block
+
+    def change_block(self, block: Block, **changes: Any) -> None:
+        self.log.append(block)
+        block.versions.append((len(self.log), attrs.evolve(block.latest, **changes)))
+
+    def change_head(self, **changes: Any) -> None:
+        self.head = head = _Unfrozen((), self.head)
+        for name, value in changes.items():
+            object.__setattr__(head, name, value)
+        self.log.append(None)
+        self._heads.append((len(self.log), head))
+
+    def at(self, position: int) -> AssistantMessage:
+        known, message = self._snapshot
+        if position == known:
+            return message
+        content = list(message.content)
+        changes = self.log[known:position] if known < position else self.log[position:known]
+        # In order of first change, so a block that is new since the last snapshot comes right after the others.
+        for block in dict.fromkeys(changes) if len(changes) > 1 else changes:
+            if block is None:
+                message = self._heads[bisect_right(self._heads, position, key=_position) - 1][1]
+            elif block.versions[0][0] > position:
+                del content[block.index :]
+            elif block.index < len(content):
+                content[block.index] = block.at(position)
+            else:
+                content.append(block.at(position))
+        message = _Unfrozen(tuple(content), message)
+        self._snapshot = position, message
+        return message

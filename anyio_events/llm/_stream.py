@@ -1,0 +1,90 @@
+"""The event stream of one reply."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from ..core import EventStream
+from ..core._stream import DEFAULT_MAX_BUFFER
+from ._events import AssistantMessageEvent, DoneEvent, ErrorEvent, StartEvent
+from ._failures import ReplyError
+from ._messages import AssistantMessage
+from ._models import Model
+from ._writer import MessageWriter
+
+_NO_MODEL = Model("", "", "")
+
+
+def _is_terminal(event: AssistantMessageEvent) -> bool:
+    return type(event) is DoneEvent or type(event) is ErrorEvent
+
+
+class AssistantMessageEventStream(EventStream[AssistantMessageEvent, AssistantMessage]):
+    """The events of one reply, from ``start`` to ``done`` or ``error``. The result is the message, however it ended.
+
+    When :meth:`abort` returns on the event loop's thread, the result is set. To fill one yourself, either write
+    through :meth:`open_writer`, which keeps the protocol for you, or push ready-made events.
+    """
+
+    def __init__(self, *, max_buffer: float = DEFAULT_MAX_BUFFER) -> None:
+        super().__init__(
+            _is_terminal,
+            lambda event: event.partial,
+            on_abort=self._abort_event,
+            on_error=self._error_event,
+            max_buffer=max_buffer,
+        )
+        self._writer: MessageWriter | None = None
+        self._last_pushed: AssistantMessageEvent | None = None
+
+    def open_writer(
+        self, model: Model, *, read_output: Callable[[str], object] | None = None, terminal_only: bool = False
+    ) -> MessageWriter:
+        """Emit ``start``, and return the :class:`MessageWriter` of the rest, made with these arguments."""
+        if self._writer is not None or self._last_pushed is not None:
+            raise RuntimeError("this stream has started already")
+        self._writer = MessageWriter(
+            model,
+            super().push,
+            wait_for_reader=self.wait_for_reader,
+            read_output=read_output,
+            terminal_only=terminal_only,
+        )
+        return self._writer
+
+    @property
+    def partial(self) -> AssistantMessage:
+        """The message so far, including what is in events that haven't been read."""
+        if self._last_pushed is not None:
+            return self._last_pushed.partial
+        return self._writer.partial if self._writer else AssistantMessage(stop_reason=None)
+
+    def push(self, event: AssistantMessageEvent) -> bool:
+        """Queue a ready-made event. After the end it is ignored, and False is returned."""
+        accepted = super().push(event)
+        if accepted:
+            self._last_pushed = event
+        return accepted
+
+    def _abort(self) -> None:
+        super()._abort()
+        self._conclude(None)
+
+    def _abort_event(self) -> AssistantMessageEvent:
+        return self._ending(MessageWriter.abort)
+
+    def _error_event(self, error: Exception) -> AssistantMessageEvent:
+        return self._ending(lambda writer: writer.fail(ReplyError.from_exception(error)))
+
+    def _ending(self, end: Callable[[MessageWriter], Any]) -> AssistantMessageEvent:
+        if self._writer is not None:
+            event: AssistantMessageEvent = end(self._writer)
+            return event
+        if self._last_pushed is None:
+            self.push(StartEvent(partial=self.partial))
+        bare: ErrorEvent = end(MessageWriter(_NO_MODEL))
+        why = {name: getattr(bare.error, name) for name in ("stop_reason", "error_message", "failure")}
+        return ErrorEvent(bare.reason, attrs.evolve(self.partial, **why))

@@ -1,0 +1,135 @@
+"""Token counts, prices and cost."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import attrs
+
+_ABSURD = 2**53
+
+
+@attrs.frozen
+class Cost:
+    """What a reply cost, in US dollars.
+
+    Attributes:
+        input: For uncached input.
+        output: For output.
+        cache_read: For input that was read from the cache.
+        cache_write: For input that was written to the cache.
+        total: The vendor's own figure where it gives one, or else the sum of the others.
+    """
+
+    input: float = 0.0
+    output: float = 0.0
+    cache_read: float = 0.0
+    cache_write: float = 0.0
+    total: float = 0.0
+
+    def __add__(self, other: Cost) -> Cost:
+        return Cost(*map(sum, zip(attrs.astuple(self), attrs.astuple(other), strict=True)))
+
+
+@attrs.frozen
+class Usage:
+    """The tokens of a reply. Usages can be added; the cost of a sum is unknown if that of a part is.
+
+    Attributes:
+        input: Input tokens that were neither read from the cache nor written to it.
+        output: Output tokens, reasoning included.
+        cache_read: Input tokens read from the cache.
+        cache_write: Input tokens written to the cache.
+        cost: None where the price or the counts are unknown.
+        final: False unless the vendor counted the whole reply. After an abort, the true counts may be higher.
+    """
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cost: Cost | None = None
+    final: bool = False
+
+    @property
+    def total_tokens(self) -> int:
+        """The sum of the four counts."""
+        return self.input + self.output + self.cache_read + self.cache_write
+
+    def __add__(self, other: Usage) -> Usage:
+        if self == _NOTHING or other == _NOTHING:
+            return other if self == _NOTHING else self
+        return Usage(
+            self.input + other.input,
+            self.output + other.output,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.cost + other.cost if self.cost and other.cost else None,
+            self.final and other.final,
+        )
+
+
+_NOTHING = Usage()
+
+
+@attrs.frozen
+class Prices:
+    """A model's prices, in US dollars for a million tokens.
+
+    Attributes:
+        input: For uncached input.
+        output: For output.
+        cache_read: For cache reads. By default, the price of input.
+        cache_write: For cache writes. By default, the price of input.
+        cache_write_long: For writes to a long-lived cache. By default, ``cache_write``.
+        tiers: Pairs of a size of the whole input and the prices that apply above it, in rising order.
+    """
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+    cache_write_long: float | None = None
+    tiers: tuple[tuple[int, Prices], ...] = ()
+
+    def cost(self, usage: Usage, long_writes: int = 0) -> Cost:
+        """The cost of ``usage``, of whose cache writes ``long_writes`` went to a long-lived cache."""
+        whole_input = usage.total_tokens - usage.output
+        prices = next((prices for above, prices in reversed(self.tiers) if whole_input > above), self)
+        read = prices.input if prices.cache_read is None else prices.cache_read
+        write = prices.input if prices.cache_write is None else prices.cache_write
+        write_long = write if prices.cache_write_long is None else prices.cache_write_long
+        long_writes = min(long_writes, usage.cache_write)
+        parts = (
+            usage.input * prices.input / 1e6,
+            usage.output * prices.output / 1e6,
+            usage.cache_read * read / 1e6,
+            ((usage.cache_write - long_writes) * write + long_writes * write_long) / 1e6,
+        )
+        return Cost(*parts, sum(parts))
+
+
+class UsageTally:
+    """The latest figures that a vendor gave for one reply."""
+
+    def __init__(self, prices: Prices | None) -> None:
+        self._prices = prices
+        self._figures: list[Any] = [None] * 6
+
+    def update(self, figures: tuple[float | None, ...]) -> bool:
+        """Take input, output, cache reads, cache writes, long writes and cost. Tells whether anything changed."""
+        before = self._figures
+        self._figures = [
+            new if new is not None and 0 <= new < _ABSURD else old for new, old in zip(figures, before, strict=True)
+        ]
+        return self._figures != before
+
+    def usage(self, final: bool = False) -> Usage:
+        *counts, long_writes, charged = self._figures
+        input, output, cache_read, cache_write = (count or 0 for count in counts)
+        counted = any(counts)
+        usage = Usage(input, output, cache_read, cache_write, None, final and counted)
+        cost = self._prices.cost(usage, long_writes or 0) if self._prices and counted else None
+        if charged is not None:
+            cost = attrs.evolve(cost or Cost(), total=charged)
+        return usage if cost is None else Usage(input, output, cache_read, cache_write, cost, usage.final)

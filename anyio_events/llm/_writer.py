@@ -1,0 +1,346 @@
+"""The one way in which a reply is written, and so the one place that keeps the protocol's invariants."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from typing import Any, Literal
+
+from anyio.lowlevel import checkpoint
+
+from ._content import AssistantContent, ServerItem, TextContent, ThinkingContent, ToolCall
+from ._events import (
+    AssistantMessageEvent,
+    DoneEvent,
+    ErrorEvent,
+    StartEvent,
+    TextDeltaEvent,
+    TextEndEvent,
+    TextStartEvent,
+    ThinkingDeltaEvent,
+    ThinkingEndEvent,
+    ThinkingStartEvent,
+    ToolCallDeltaEvent,
+    ToolCallEndEvent,
+    ToolCallStartEvent,
+    UnfrozenDelta,
+)
+from ._failures import Failure, ReplyError, shorten
+from ._json import encode_json, parse_model_json, valid_text
+from ._messages import AssistantMessage
+from ._models import Model
+from ._snapshots import Block, Transcript
+from ._usage import UsageTally
+
+_STARTS: dict[type, Any] = {
+    TextContent: TextStartEvent,
+    ThinkingContent: ThinkingStartEvent,
+    ToolCall: ToolCallStartEvent,
+}
+_DELTAS = {TextContent: TextDeltaEvent, ThinkingContent: ThinkingDeltaEvent, ToolCall: ToolCallDeltaEvent}
+
+
+class MessageWriter:
+    """Builds a reply and emits its events. Whatever a provider calls, in whatever order, the events are valid.
+
+    A provider names each block by a *key* of its choice, such as the wire's index. Text and thinking start with
+    their first non-empty delta. Writing another kind of block to a key ends the block that was there, and writing
+    to a key whose block has ended starts a new one. After the terminal event, all calls are ignored.
+
+    Args:
+        model: Whose reply it is.
+        emit: Takes each event. Without it, only the message is built.
+        wait_for_reader: What :attr:`wait_for_reader` does.
+        read_output: Turns the text of a finished reply into its ``output``, or raises ``ValueError``.
+        terminal_only: Make no event but the last, for callers who want only the message.
+
+    Attributes:
+        terminal: The terminal event, once there is one.
+        wait_for_reader: Await it between pieces: it waits while the reader is behind, and notices an abort.
+    """
+
+    terminal: DoneEvent | ErrorEvent | None
+    wait_for_reader: Callable[[], Awaitable[None]]
+
+    def __init__(
+        self,
+        model: Model,
+        emit: Callable[[AssistantMessageEvent], object] | None = None,
+        *,
+        wait_for_reader: Callable[[], Awaitable[None]] = checkpoint,
+        read_output: Callable[[str], object] | None = None,
+        terminal_only: bool = False,
+    ) -> None:
+        self.terminal = None
+        self.wait_for_reader = wait_for_reader
+        self._emit: Callable[[Any], object] | None = None if terminal_only else emit
+        self._emit_terminal = emit
+        self._read_output = read_output
+        self._prices = model.prices
+        self._transcript = Transcript(AssistantMessage((), model.api, model.provider, model.id, stop_reason=None))
+        self._open: dict[Hashable, Block] = {}
+        self._latest: dict[Hashable, Block] = {}
+        self._call_ids: set[str] = set()
+        self._empty_call: Block | None = None
+        self._tally = UsageTally(self._prices)
+        self._stop: tuple[Literal["stop", "length", "toolUse"] | ReplyError, str | None] | None = None
+        self._server_items: list[ServerItem] = []
+        self._announce(StartEvent)
+
+    @property
+    def partial(self) -> AssistantMessage:
+        """The message so far."""
+        return self.terminal.partial if self.terminal else self._transcript.at(len(self._transcript.log))
+
+    @property
+    def has_content(self) -> bool:
+        """Whether a block has started. From then on, the request can't be retried."""
+        return bool(self._transcript.blocks)
+
+    @property
+    def has_stop_reason(self) -> bool:
+        """Whether :meth:`set_stop_reason` has been called."""
+        return self._stop is not None
+
+    # Content
+
+    def text(self, key: Hashable, delta: str | None) -> None:
+        """Add to the text at ``key``."""
+        if delta:
+            block = self._open.get(key)
+            if block is None or block.kind is not TextContent:
+                block = self._start(key, TextContent(""))
+            self._append(block, delta)
+
+    def thinking(self, key: Hashable, delta: str | None) -> None:
+        """Add to the thinking at ``key``."""
+        if delta:
+            block = self._open.get(key)
+            if block is None or block.kind is not ThinkingContent:
+                block = self._start(key, ThinkingContent(""))
+            self._append(block, delta)
+
+    def start_text(self, key: Hashable) -> None:
+        """Make sure that text is open at ``key``. Only needed for a block that may stay empty, but is signed."""
+        if key not in self._open or self._open[key].kind is not TextContent:
+            self._start(key, TextContent(""))
+
+    def start_thinking(self, key: Hashable, *, redacted: bool = False) -> None:
+        """Make sure that thinking is open at ``key``. Only needed for a block that may stay empty, but is signed."""
+        if key not in self._open or self._open[key].kind is not ThinkingContent:
+            self._start(key, ThinkingContent("", redacted=redacted))
+
+    def start_tool_call(self, key: Hashable, id: str | None, name: str) -> None:
+        """Start a new call at ``key``. An id that is missing, or used already in this reply, is invented."""
+        id = valid_text(id or "")
+        if not id or id in self._call_ids:
+            id = f"call_{os.urandom(12).hex()}"
+        self._call_ids.add(id)
+        self._start(key, ToolCall(id, valid_text(name), complete=False))
+
+    def arguments(self, key: Hashable, delta: str | None) -> None:
+        """Add JSON text to the call at ``key``. Ignored if no call is open there."""
+        block = self._open.get(key)
+        if delta and block is not None and block.kind is ToolCall:
+            self._append(block, delta)
+
+    def sign(self, key: Hashable, signature: str | None = None, replay: Mapping[str, Any] | None = None) -> None:
+        """Give the latest block at ``key``, even an ended one, data to send back. Blanks change nothing.
+
+        Thinking that has neither is left out of the history if the reply is interrupted.
+        """
+        block = self._latest.get(key)
+        if block is not None and not self.terminal and (signature or replay):
+            self._transcript.change_block(
+                block,
+                signature=valid_text(signature) if signature else block.latest.signature,
+                replay=_plain_json(replay) if replay else block.latest.replay,
+            )
+
+    def written(self, key: Hashable) -> str:
+        """The text of the latest block at ``key``: for wires whose closing frames repeat what may have streamed."""
+        block = self._latest.get(key)
+        return "" if block is None else block.text()
+
+    def end(self, key: Hashable) -> None:
+        """End the block at ``key``, if one is open. A call whose arguments aren't a JSON object stays incomplete."""
+        block = self._open.pop(key, None)
+        if block is None:
+            return
+        self._release_held(block)
+        if block.kind is not ToolCall:
+            kind = TextEndEvent if block.kind is TextContent else ThinkingEndEvent
+            self._announce(kind, block.index, block.text())
+        elif block.text().strip():
+            self._complete_call(block)
+        elif block is self._transcript.blocks[-1]:
+            # No arguments, or cut before the first byte of them? What comes next will tell.
+            self._empty_call = block
+        else:
+            self._complete_call(block)
+
+    def server_item(self, data: Mapping[str, Any]) -> None:
+        """Keep something that the vendor did on its side, to send it back in this place. It makes no event."""
+        self._server_items.append(ServerItem(len(self._transcript.blocks), _plain_json(data)))
+
+    # Facts about the reply
+
+    def set_response_id(self, response_id: str | None) -> None:
+        """Record the vendor's id of the reply. The first one stays."""
+        if response_id and not self._transcript.head.response_id:
+            self._transcript.change_head(response_id=valid_text(response_id))
+
+    def set_usage(
+        self,
+        *,
+        input: int | None = None,
+        output: int | None = None,
+        cache_read: int | None = None,
+        cache_write: int | None = None,
+        cache_write_long: int | None = None,
+        cost: float | None = None,
+    ) -> None:
+        """Record counts, as :class:`Usage` defines them. The latest wins, field by field; None changes nothing.
+
+        ``cache_write_long`` is the part of ``cache_write`` that has the long-lived price. ``cost`` is the vendor's
+        own figure, in dollars.
+        """
+        if self._tally.update((input, output, cache_read, cache_write, cache_write_long, cost)):
+            self._transcript.change_head(usage=self._tally.usage())
+
+    def set_stop_reason(
+        self, reason: Literal["stop", "length", "toolUse"] | ReplyError, raw: str | None = None
+    ) -> None:
+        """Record why the model stopped, with the vendor's own word for it. Usage may still follow.
+
+        Give an error for a stop that is a failure, such as a content filter's, and ``stop`` for an unknown one.
+        """
+        self._stop = reason, raw and valid_text(raw)
+
+    # Endings
+
+    def finish(self) -> DoneEvent | ErrorEvent:
+        """The wire says that the reply is over: end the open blocks, and emit the terminal event."""
+        if self.terminal:
+            return self.terminal
+        reason = self._stop[0] if self._stop else "stop"
+        if isinstance(reason, ReplyError):
+            return self._fail(reason, final=True)
+        for key in list(self._open):
+            self.end(key)
+        if reason != "length":
+            self._complete_empty_call()
+            calls = [block.latest for block in self._transcript.blocks if isinstance(block.latest, ToolCall)]
+            if any(call.complete for call in calls):
+                reason = "toolUse"
+            elif not calls:
+                reason = "stop"
+
+        output = None
+        if self._read_output and reason == "length":
+            cut = Failure("truncated", retryable=False)
+            return self._fail(ReplyError("the token limit cut the structured output; raise max_tokens", cut), True)
+        if self._read_output and reason == "stop":
+            try:
+                output = self._read_output(self.partial.text)
+            except ValueError as error:
+                return self._fail(ReplyError(f"the reply doesn't fit output_type: {error}", "protocol"), True)
+        return self._terminate(DoneEvent(reason, self._message(final=True, stop_reason=reason, output=output)))
+
+    def fail(self, error: ReplyError) -> DoneEvent | ErrorEvent:
+        """End with ``error(reason="error")``, keeping all that was written."""
+        return self.terminal or self._fail(error, final=False)
+
+    def abort(self, message: str = "the reply was aborted", failure: Failure | None = None) -> DoneEvent | ErrorEvent:
+        """End with ``error(reason="aborted")``, keeping all that was written."""
+        return self.terminal or self._terminate(
+            ErrorEvent("aborted", self._message(False, stop_reason="aborted", error_message=message, failure=failure))
+        )
+
+    def forget_attempt(self) -> None:
+        """Forget the usage, id and stop reason of an attempt that wrote no content, before a retry."""
+        self._tally = UsageTally(self._prices)
+        self._stop = None
+        self._server_items.clear()
+        self._transcript.change_head(usage=self._tally.usage(), response_id=None)
+
+    # Internals
+
+    def _announce(self, kind: Any, *fields: object) -> None:
+        if self._emit is not None:
+            self._emit(kind(*fields, partial=(self._transcript, len(self._transcript.log))))
+
+    def _start(self, key: Hashable, empty: AssistantContent) -> Block:
+        if self.terminal:
+            return Block(0, 0, empty)
+        self.end(key)
+        self._complete_empty_call()
+        block = self._open[key] = self._latest[key] = self._transcript.add_block(empty)
+        self._announce(_STARTS[block.kind], block.index)
+        return block
+
+    def _append(self, block: Block, delta: str) -> None:
+        if block.held or not delta.isascii():
+            delta = block.held + delta
+            block.held = delta[-1] if "\ud800" <= delta[-1] <= "\udbff" else ""
+            delta = valid_text(delta[:-1] if block.held else delta)
+            if not delta:
+                return
+        transcript = self._transcript
+        transcript.log.append(block)
+        position = len(transcript.log)
+        block.deltas.append(delta)
+        block.positions.append(position)
+        if self._emit is not None:
+            self._emit(UnfrozenDelta(_DELTAS[block.kind], block.index, delta, (transcript, position)))
+
+    def _release_held(self, block: Block) -> None:
+        if block.held:
+            block.held = ""
+            self._append(block, "\ufffd")
+
+    def _complete_empty_call(self) -> None:
+        block, self._empty_call = self._empty_call, None
+        if block is not None:
+            self._complete_call(block)
+
+    def _complete_call(self, block: Block) -> None:
+        raw = block.text()
+        try:
+            arguments = {} if raw.strip() in ("", "null") else parse_model_json(raw)
+        except ValueError:
+            return
+        if isinstance(arguments, dict):
+            self._transcript.change_block(block, arguments=arguments, raw_arguments=raw, complete=True)
+            self._announce(ToolCallEndEvent, block.index, block.latest)
+
+    def _fail(self, error: ReplyError, final: bool) -> DoneEvent | ErrorEvent:
+        text, failure = shorten(valid_text(str(error))), error.failure or Failure("internal")
+        message = self._message(final, stop_reason="error", error_message=text, failure=failure)
+        return self._terminate(ErrorEvent("error", message))
+
+    def _message(self, final: bool, **ending: Any) -> AssistantMessage:
+        for block in self._open.values():
+            self._release_held(block)
+        self._transcript.change_head(
+            usage=self._tally.usage(final),
+            raw_stop_reason=self._stop[1] if self._stop else None,
+            server_items=tuple(self._server_items),
+            **ending,
+        )
+        return self.partial
+
+    def _terminate(self, event: DoneEvent | ErrorEvent) -> DoneEvent | ErrorEvent:
+        emit = self._emit_terminal
+        self._emit = self._emit_terminal = None
+        self.terminal = event
+        self.wait_for_reader = checkpoint
+        self._open.clear()
+        if emit is not None:
+            emit(event)
+        return event
+
+
+def _plain_json(data: Mapping[str, Any]) -> Any:
+    """A copy that is sure to encode again: valid Unicode, and nested no deeper than the limit."""
+    return parse_model_json(encode_json(data).decode())

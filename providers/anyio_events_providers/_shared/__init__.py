@@ -1,0 +1,1 @@
+"""What two or more wires have in common."""

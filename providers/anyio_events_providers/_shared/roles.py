@@ -1,0 +1,24 @@
+"""Alternating roles, for the APIs that insist on them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+
+def alternate(
+    turns: Iterable[tuple[str, list[Any]]], *, parts_field: str, placeholder: dict[str, Any]
+) -> list[dict[str, Any]]:
+    """Make messages of ``(role, parts)`` pairs: none empty, neighbours of one role joined, and the user's first.
+
+    ``placeholder`` is the part that opens a conversation which the user didn't.
+    """
+    messages: list[dict[str, Any]] = []
+    for role, parts in turns:
+        if messages and messages[-1]["role"] == role:
+            messages[-1][parts_field] += parts
+        elif parts:
+            messages.append({"role": role, parts_field: parts})
+    if not messages or messages[0]["role"] != "user":
+        messages.insert(0, {"role": "user", parts_field: [placeholder]})
+    return messages

@@ -1,0 +1,51 @@
+"""Real replies, recorded by other projects, give the results that the vendors' SDKs gave."""
+
+import json
+import random
+
+import pytest
+
+from anyio_events import AssistantMessage, from_json, to_json
+
+from .support import APIS, decode, exchange, load_recording, plain_model, recordings
+
+pytestmark = pytest.mark.anyio
+
+_OUR_NAMES = {"bedrock": "amazon-bedrock", "vertex": "google-vertex"}
+
+
+def _model(described):
+    vendor = described["vendor"]
+    return plain_model(described["api"], described.get("model") or "unknown", _OUR_NAMES.get(vendor, vendor))
+
+
+@pytest.mark.parametrize("path", [path for api in APIS for path in recordings(api)])
+async def test_a_recorded_reply_gives_what_is_expected_however_it_is_split(path):
+    described, body = load_recording(path)
+    expected = described["expected"]
+    cuts = random.Random(path.name).sample(range(len(body)), min(len(body), 200))
+    whole, _ = await exchange(_model(described), body)
+    pieces, _ = await exchange(_model(described), body, cuts=cuts)
+
+    assert [(e.type, getattr(e, "delta", None)) for e in whole] == [(e.type, getattr(e, "delta", None)) for e in pieces]
+    for message in (whole[-1].partial, pieces[-1].partial):
+        assert (message.text, message.thinking) == (expected["text"], expected["thinking"])
+        for call, wanted in zip(message.tool_calls, expected["tool_calls"], strict=True):
+            assert (call.id, call.name, call.arguments) == (
+                wanted["id"] or call.id,
+                wanted["name"],
+                wanted["arguments"],
+            )
+        assert message.stop_reason == (expected["stop_reason"] or message.stop_reason), message.error_message
+        if expected["usage"]:
+            assert {name: getattr(message.usage, name) for name in expected["usage"]} == expected["usage"]
+        assert from_json(to_json(message), AssistantMessage) == message
+
+
+@pytest.mark.parametrize("path", recordings("errors"))
+async def test_a_recorded_error_gets_its_kind(path):
+    described = json.loads(path.read_text(encoding="utf-8"))
+    body = described["body"] if isinstance(described["body"], str) else json.dumps(described["body"])
+    message = await decode(_model(described), body.encode(), status=described["status"])
+    assert message.failure.kind == described["kind"].replace("bad_request", "invalid_request")
+    assert message.failure.status == described["status"]
