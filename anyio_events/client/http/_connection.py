@@ -83,9 +83,7 @@ class Connection:
 class TlsConnection(Connection):
     """Runs TLS over memory buffers: one system call a read, however many records it holds."""
 
-    def __init__(
-        self, sock: socket.socket, origin: Origin, token: EventLoopToken, context: ssl.SSLContext
-    ) -> None:
+    def __init__(self, sock: socket.socket, origin: Origin, token: EventLoopToken, context: ssl.SSLContext) -> None:
         super().__init__(sock, origin, token)
         self._incoming = ssl.MemoryBIO()
         self._outgoing = ssl.MemoryBIO()

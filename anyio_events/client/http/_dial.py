@@ -1,5 +1,6 @@
 """Open a TCP connection to a host, racing its addresses as RFC 8305 describes."""
 
+import contextlib
 import itertools
 import os
 import socket
@@ -65,10 +66,8 @@ async def _connect(address: _Address, port: int) -> socket.socket:
     try:
         sock.setblocking(False)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        try:
+        with contextlib.suppress(BlockingIOError):
             sock.connect((ip, port))
-        except BlockingIOError:
-            pass
         await anyio.wait_writable(sock)
         if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(code, os.strerror(code))

@@ -8,9 +8,10 @@ from typing import Any, cast
 import httpx
 
 from ._decompress import decompressed
+from ._errors import HttpError
 from ._proxy import proxy_for, proxy_transport
 from ._reply import Reply
-from ._request import build_headers, parse_url
+from ._request import Target, build_headers, parse_url
 from ._stock import StockReply
 from ._transport import DirectReply, Transport
 
@@ -45,13 +46,7 @@ class Http:
         target = parse_url(url)
         fields = build_headers(target, headers, body)
         if self._client is not None:
-            request = self._client.build_request(
-                "POST", str(target.url), headers=fields, content=body, timeout=None
-            )
-            send = functools.partial(self._client.send, stream=True, follow_redirects=False)
-            reply = StockReply(target.origin)
-            await reply.start(send, request)
-            return reply if reply.already_decoded else decompressed(reply)
+            return await _post_with(self._client, target, fields, body)
 
         request = httpx.Request("POST", target.url, headers=fields, stream=httpx.ByteStream(body))
         request.read()
@@ -67,3 +62,13 @@ class Http:
     async def aclose(self) -> None:
         """Close the pooled connections of every event loop, even if cancelled. ``http_client`` stays open."""
         await self._transport.aclose()
+
+
+async def _post_with(client: Any, target: Target, headers: list[tuple[bytes, bytes]], body: bytes) -> Reply:
+    try:
+        request = client.build_request("POST", str(target.url), headers=headers, content=body, timeout=None)
+    except UnicodeError:
+        raise HttpError("http_client holds a cookie that is not ASCII", "invalid_request") from None
+    reply = StockReply(target.origin)
+    await reply.start(functools.partial(client.send, stream=True, follow_redirects=False), request)
+    return reply if reply.already_decoded else decompressed(reply)

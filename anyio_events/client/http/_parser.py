@@ -57,9 +57,7 @@ class ReplyParser:
             self.complete = True
             return
         when = "in the middle of the reply" if self.began else "before any reply"
-        what = (
-            f"the connection broke {when}: {cause}" if cause else f"the server closed the connection {when}"
-        )
+        what = f"the connection broke {when}: {cause}" if cause else f"the server closed the connection {when}"
         self.error = HttpError(what)
 
     def release(self) -> None:

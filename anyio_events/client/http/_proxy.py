@@ -1,5 +1,7 @@
 """Which proxy the environment names for an origin, and httpx's stock transport to reach it."""
 
+import contextlib
+import ipaddress
 import os
 import ssl
 import urllib.request
@@ -21,14 +23,20 @@ def proxy_for(origin: Origin) -> str | None:
         return None  # The full search decodes the whole environment.
     proxies = urllib.request.getproxies_environment()
     proxy = proxies.get(origin.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass_environment(f"{origin.host}:{origin.port}", proxies):  # type: ignore[attr-defined]
+    if not proxy or any(_covers(entry.strip(), origin) for entry in proxies.get("no", "").split(",")):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-async def proxy_transport(
-    proxy: str, origin: Origin, context: ssl.SSLContext | None
-) -> httpx.AsyncHTTPTransport:
+def _covers(entry: str, origin: Origin) -> bool:
+    """Whether a ``NO_PROXY`` entry (``*``, a network, or a domain with optional scheme and port) fits."""
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(origin.host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
+    domain = entry.lower().removeprefix(f"{origin.scheme}://").rstrip("/").lstrip("*.")
+    return entry == "*" or any(f".{name}".endswith(f".{domain}") for name in (origin.host, str(origin)) if domain)
+
+
+async def proxy_transport(proxy: str, origin: Origin, context: ssl.SSLContext | None) -> httpx.AsyncHTTPTransport:
     """Make a transport for one request: its connections could not be closed once their loop has gone."""
     secure_proxy = proxy.lower().startswith("https:")
     if context is None:

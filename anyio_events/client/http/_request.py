@@ -69,8 +69,6 @@ def build_headers(target: Target, given: Mapping[str, str], body: bytes) -> list
         if not _is_header_name(name):
             raise HttpError("a header's name is empty or holds a forbidden character", "invalid_request")
         if not _is_header_value(value):
-            message = (
-                f"the value of the header {name!r} holds a newline, a control character or non-ASCII text"
-            )
+            message = f"the value of the header {name!r} holds a newline, a control character or non-ASCII text"
             raise HttpError(message, "invalid_request")
     return [(name.encode(), value.strip().encode()) for name, value in headers.items()]

@@ -34,11 +34,11 @@ class StockReply(Reply):
     def finished(self) -> bool:
         return self._finished
 
-    async def start(
-        self, send: Callable[[httpx.Request], Awaitable[httpx.Response]], request: httpx.Request
-    ) -> None:
+    async def start(self, send: Callable[[httpx.Request], Awaitable[httpx.Response]], request: httpx.Request) -> None:
         """Send the request and wait for the reply's head. Failing or being cancelled closes everything."""
         request.extensions["trace"] = self._trace
+        if isinstance(request, httpx.Request):  # httpx2 closes its generators
+            request.stream = _Upload(request.content)
         try:
             await checkpoint()
             self._response = response = await send(request)
@@ -86,6 +86,19 @@ class StockReply(Reply):
             if resource is not None:
                 with contextlib.suppress(Exception):
                     await resource.aclose()
+
+
+class _Upload(httpx.ByteStream):
+    """A request body without the generator that httpcore abandons when sending is cancelled or fails."""
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        self._pieces = iter(self)  # afresh each time: an authentication flow may send it again
+        return self
+
+    async def __anext__(self) -> bytes:
+        for piece in self._pieces:
+            return piece
+        raise StopAsyncIteration
 
 
 async def _unwind(chunks: AsyncIterator[bytes]) -> None:

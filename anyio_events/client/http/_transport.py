@@ -75,7 +75,7 @@ class DirectReply(Reply, httpx.AsyncByteStream):
         return self._parser.complete
 
     async def start(self, message: bytes) -> httpx.Response:
-        """Send the request and wait for the reply's head. Failing or being cancelled closes the connection."""
+        """Send the request and wait for the reply's head. A failure or a cancel closes the connection."""
         parser = self._parser
         try:
             try:
