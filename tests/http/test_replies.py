@@ -115,6 +115,7 @@ async def test_endless_headers_are_refused(serve, http, start, filler):
 async def test_the_chunks_of_one_read_come_joined(serve, http):
     server = serve(always(CHUNKED + chunk(b"x") * 100 + LAST_CHUNK))
     async with contextlib.aclosing(await http.post(server.url, {}, b"")) as reply:
+        assert not reply.finished
         assert await reply.read() == b"x" * 100
         assert reply.finished
 
@@ -183,8 +184,8 @@ async def test_a_bomb_comes_in_bounded_pieces(routed):
     server, http = routed(always(sized(gzip.compress(bytes(size)), b"content-encoding: gzip")))
     sizes = []
     async with contextlib.aclosing(await http.post(server.url, {}, b"")) as reply:
-        while data := await reply.read():
-            sizes.append(len(data))
+        while not reply.finished:
+            sizes.append(len(await reply.read()))
     assert (sum(sizes), max(sizes)) == (size, MAX_OUTPUT)
 
 

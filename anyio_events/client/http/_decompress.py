@@ -29,7 +29,7 @@ class _DecompressedReply(Reply):
 
     @property
     def finished(self) -> bool:
-        return self._reply.finished
+        return self._reply.finished and not self._input and (self._inflater is None or self._inflater.eof)
 
     async def read(self) -> bytes:
         while True:

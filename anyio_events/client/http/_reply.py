@@ -19,7 +19,7 @@ class Reply(ABC):
     async def read(self) -> bytes:
         """Return the next bytes of the body, decompressed, or ``b""`` at its clean end.
 
-        Always a checkpoint. On httpx's own transports, cancelling a read ends the reply.
+        Always a cancellation point. On httpx's own transports, cancelling a read ends the reply.
 
         Raises:
             HttpError: The body was cut or is malformed. What came before that is returned first.
@@ -28,7 +28,7 @@ class Reply(ABC):
     @property
     @abstractmethod
     def finished(self) -> bool:
-        """Whether the body's end has been seen, so that closing keeps the connection for reuse."""
+        """Whether the whole body has been read and its end seen, so that closing keeps the connection."""
 
     @abstractmethod
     async def aclose(self) -> None:

@@ -72,7 +72,7 @@ class DirectReply(Reply, httpx.AsyncByteStream):
 
     @property
     def finished(self) -> bool:
-        return self._parser.complete
+        return self._parser.complete and not self._parser.body
 
     async def start(self, message: bytes) -> httpx.Response:
         """Send the request and wait for the reply's head. A failure or a cancel closes the connection."""
@@ -130,7 +130,9 @@ class DirectReply(Reply, httpx.AsyncByteStream):
     async def read(self) -> bytes:
         parser = self._parser
         body = parser.body
-        if body or parser.complete or parser.error:
+        if body:  # It came with the head, for which we have only just waited.
+            await checkpoint_if_cancelled()
+        elif parser.complete or parser.error:
             await checkpoint()
         while not body:
             if parser.complete:
