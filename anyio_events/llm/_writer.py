@@ -162,8 +162,11 @@ class MessageWriter:
         block = self._latest.get(key)
         return "" if block is None else block.text()
 
-    def end(self, key: Hashable) -> None:
-        """End the block at ``key``, if one is open. A call whose arguments aren't a JSON object stays incomplete."""
+    def end(self, key: Hashable, *, cut: bool = False) -> None:
+        """End the block at ``key``, if one is open.
+
+        A call stays incomplete if its arguments aren't a JSON object, or if the wire says that it was ``cut``.
+        """
         block = self._open.pop(key, None)
         if block is None:
             return
@@ -171,6 +174,8 @@ class MessageWriter:
         if block.kind is not ToolCall:
             kind = TextEndEvent if block.kind is TextContent else ThinkingEndEvent
             self._announce(kind, block.index, block.text())
+        elif cut:
+            return
         elif block.text().strip():
             self._complete_call(block)
         elif block is self._transcript.blocks[-1]:

@@ -1,0 +1,66 @@
+"""What the replies of Anthropic's API and Bedrock have in common: numbered blocks, and words for stopping."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import attrs
+
+from anyio_events import Failure, ReplyError
+from anyio_events.provider import MessageWriter
+
+_FILTERED = Failure("content_filter")
+_MALFORMED = Failure("protocol", retryable=True)
+_FAILED_STOPS = {
+    "refusal": ("the model refused to answer", _FILTERED),
+    "sensitive": ("a content filter stopped the reply", _FILTERED),
+    "content_filtered": ("a content filter stopped the reply", _FILTERED),
+    "guardrail_intervened": ("a guardrail stopped the reply", _FILTERED),
+    "schema_enforcement_failed": ("the model's output didn't fit its schema", _MALFORMED),
+    "malformed_model_output": ("the model's output was malformed", _MALFORMED),
+    "malformed_tool_use": ("the model's tool call was malformed", _MALFORMED),
+    "server_timeout": ("the server ran out of time for the reply", Failure("timeout")),
+}
+
+
+def set_stop_reason(writer: MessageWriter, raw: str, explanation: str | None = None) -> None:
+    """Record the API's word for why the model stopped."""
+    if raw in _FAILED_STOPS:
+        text, failure = _FAILED_STOPS[raw]
+        writer.set_stop_reason(ReplyError(f"{text}: {explanation}" if explanation else text, failure), raw)
+    elif raw in ("max_tokens", "model_context_window_exceeded"):
+        writer.set_stop_reason("length", raw)
+    else:
+        writer.set_stop_reason("toolUse" if raw == "tool_use" else "stop", raw)
+
+
+@attrs.define
+class Held:
+    """The parts of an open block that are of use only when whole, and so wait for its end.
+
+    Attributes:
+        signature: The pieces of its signature.
+        citations: What its text cites.
+        item: The block itself, if it is the server's own work.
+        call: The part of ``item`` that takes ``input``, once that is parsed.
+        input: The pieces of that JSON.
+    """
+
+    signature: list[str] = attrs.Factory(list)
+    citations: list[Any] = attrs.Factory(list)
+    item: dict[str, Any] | None = None
+    call: dict[str, Any] = attrs.Factory(dict)
+    input: list[str] = attrs.Factory(list)
+
+    def write(self, writer: MessageWriter, key: int | None) -> None:
+        """Hand them to the writer. A server's call that was cut short can't be sent back, and is left out."""
+        if self.item is None:
+            writer.sign(key, "".join(self.signature), {"citations": self.citations} if self.citations else None)
+            return
+        if text := "".join(self.input).strip():
+            try:
+                self.call["input"] = json.loads(text, strict=False)
+            except (ValueError, RecursionError):
+                return
+        writer.server_item(self.item)

@@ -1,0 +1,85 @@
+"""What Anthropic's API and Bedrock both ask of a history, beyond its repair."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import attrs
+
+from anyio_events import AssistantMessage, ImageContent, TextContent, ThinkingContent, ToolResultMessage
+from anyio_events.provider import AssistantTurn, Request, ServerItem, ToolResultsTurn, Turn, UserTurn
+
+#: What the user says where the API needs a word from them, and the history has none.
+CONTINUE = "Continue."
+
+
+def sendable(turns: Iterable[Turn], *, signed_thinking: bool, unsigned_thinking: bool) -> list[Turn]:
+    """The turns without the blocks that would be refused: blank text, some thinking, and any that ends a turn."""
+    kept: list[Turn] = []
+    for turn in turns:
+        if not isinstance(turn, AssistantTurn):
+            kept.append(turn)
+            continue
+        parts = []
+        for part in turn.content:
+            if isinstance(part, ThinkingContent):
+                unsigned = unsigned_thinking and part.thinking.strip() and not part.redacted
+                if not (signed_thinking if part.signature else unsigned):
+                    continue
+            if not isinstance(part, TextContent) or part.text.strip():
+                parts.append(part)
+        while parts and isinstance(parts[-1], ThinkingContent):
+            parts.pop()
+        if parts:
+            kept.append(AssistantTurn(parts))
+    return kept
+
+
+def prompted(turns: Sequence[Turn], request: Request, *, prefill: bool) -> list[Turn]:
+    """The turns with a word from the user after each reply that has none, so that the model has something to answer.
+
+    Two replies need none: one that the server paused in its own work, and with ``prefill``, a last one of plain text,
+    which the model is to carry on.
+    """
+    result: list[Turn] = []
+    for turn, following in zip(turns, [*turns[1:], None], strict=False):
+        if not isinstance(turn, AssistantTurn) or isinstance(following, UserTurn | ToolResultsTurn):
+            result.append(turn)
+        elif isinstance(last := turn.content[-1], ServerItem):
+            result.append(turn)
+        elif following is None and prefill and isinstance(last, TextContent) and _is_prefill(turn, request):
+            result.append(AssistantTurn([*turn.content[:-1], TextContent(last.text.rstrip())]))
+        else:
+            result += [turn, UserTurn([TextContent(CONTINUE)])]
+    return result
+
+
+def _is_prefill(turn: AssistantTurn, request: Request) -> bool:
+    last = request.context.messages[-1]
+    return (
+        isinstance(last, AssistantMessage)
+        and last.stop_reason in ("stop", "length")
+        and bool(last.text.strip())
+        and all(isinstance(part, TextContent) for part in turn.content)
+        and request.output_schema is None
+        and request.tool_choice in (None, "auto", "none")
+    )
+
+
+def images_apart(turn: ToolResultsTurn, *, all_results: bool) -> tuple[list[ToolResultMessage], UserTurn]:
+    """The results, and after them the images that they can't hold: those of errors, or of ``all_results``."""
+    results = []
+    after: list[TextContent | ImageContent] = []
+    for result in turn.results:
+        images = [part for part in result.content if isinstance(part, ImageContent)]
+        if images and (all_results or result.is_error):
+            after += [TextContent(f"Images from the call {result.tool_call_id}:"), *images]
+            texts = [part for part in result.content if isinstance(part, TextContent)]
+            result = attrs.evolve(result, content=texts or "(see the images below)")
+        results.append(result)
+    return results, UserTurn(after)
+
+
+def media_type(image: ImageContent) -> str:
+    """The image's type, spelt as the APIs want it."""
+    return image.mime_type.partition(";")[0].strip().lower().replace("image/jpg", "image/jpeg")

@@ -1,0 +1,163 @@
+"""Decodes a reply of the Messages API."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+from anyio_events import ReplyError
+from anyio_events.provider import MessageWriter, Request, encode_json, payload_parser
+
+from .._shared.claude_replies import Held, set_stop_reason
+from ._events import Block, BlockEvent, DeltaEvent, Envelope, MessageEvent, RareDeltaEvent, Usage
+
+_parse_envelope = payload_parser(Envelope)
+_parse_message = payload_parser(MessageEvent)
+_parse_block = payload_parser(BlockEvent)
+_parse_delta = payload_parser(DeltaEvent)
+_parse_rare_delta = payload_parser(RareDeltaEvent)
+
+
+class MessagesDecoder:
+    """Blocks are keyed by the wire's index, which compatible servers may leave out or use again."""
+
+    def __init__(self, writer: MessageWriter, request: Request) -> None:
+        self._writer = writer
+        self._held: dict[int | None, Held] = {}
+        # Arguments and signatures from a block's opening frame. They count only if no deltas bring others.
+        self._opening_input: dict[int | None, str] = {}
+        self._opening_signature: dict[int | None, str] = {}
+
+    def feed(self, name: bytes, payload: bytes, /) -> None:
+        if name != b"content_block_delta":
+            return self._feed_other(name, payload)
+        event = _parse_delta(payload)
+        delta, key = event.delta, event.index
+        if delta is None:
+            return None
+        held = self._held.get(key)
+        if held is not None and held.item is not None:
+            if delta.partial_json:
+                held.input.append(delta.partial_json)
+            elif delta.type == "compaction_delta":
+                held.item.update(_parse_rare_delta(payload).delta, type=held.item.get("type"))
+        elif delta.type == "text_delta":
+            self._writer.text(key, delta.text)
+        elif delta.type == "thinking_delta":
+            self._writer.thinking(key, delta.thinking)
+        elif delta.type == "input_json_delta" and delta.partial_json:
+            self._opening_input.pop(key, None)
+            self._writer.arguments(key, delta.partial_json)
+        elif delta.type == "signature_delta" and delta.signature:
+            self._writer.start_thinking(key)
+            self._hold(key).signature.append(delta.signature)
+        elif delta.type == "citations_delta" and isinstance(
+            cited := _parse_rare_delta(payload).delta.get("citation"), dict
+        ):
+            self._writer.start_text(key)
+            self._hold(key).citations.append(cited)
+        return None
+
+    def _feed_other(self, name: bytes, payload: bytes) -> None:
+        match name:
+            case b"content_block_start":
+                started = _parse_block(payload)
+                self._start(started.index, started.content_block or {})
+            case b"content_block_stop":
+                stopped = _parse_block(payload)
+                if stopped.incomplete:
+                    self._abandon(stopped.index)
+                else:
+                    self._end(stopped.index)
+            case b"message_start" | b"message_delta":
+                self._update(_parse_message(payload))
+            case b"message_stop":
+                self._release_all()
+                self._writer.finish()
+            case b"" | b"message" if payload != b"[DONE]":
+                # Some gateways don't name their events.
+                envelope = _parse_envelope(payload)
+                if envelope.error or envelope.type == "error":
+                    raise ReplyError.from_payload(payload)
+                if envelope.type not in (None, "", "message"):
+                    self.feed(str(envelope.type).encode(errors="replace"), payload)
+
+    def _update(self, event: MessageEvent) -> None:
+        if message := event.message or event.delta:
+            self._writer.set_response_id(message.id)
+            self._count(message.usage)
+            for position, block in enumerate(message.content or ()):
+                self._start(position, block)
+                self._release(position)
+            if message.stop_reason:
+                self._release_all()
+                details = message.stop_details
+                explanation = (details.explanation or details.category) if details else None
+                set_stop_reason(self._writer, message.stop_reason, explanation)
+        self._count(event.usage)
+
+    def _count(self, usage: Usage | None) -> None:
+        if usage is not None:
+            # Some gateways fill the counts that they don't repeat with zeros. Input really falls to zero only when
+            # all of it turns out to have been cached.
+            has_input = usage.input_tokens or usage.cache_read_input_tokens or usage.cache_creation_input_tokens
+            self._writer.set_usage(output=usage.output_tokens or None)
+            if has_input:
+                self._writer.set_usage(
+                    input=usage.input_tokens,
+                    cache_read=usage.cache_read_input_tokens,
+                    cache_write=usage.cache_creation_input_tokens,
+                    cache_write_long=usage.cache_creation.ephemeral_1h_input_tokens if usage.cache_creation else None,
+                )
+
+    def _start(self, key: int | None, fields: dict[str, Any]) -> None:
+        self._end(key)
+        kind, writer = fields.get("type"), self._writer
+        if kind not in ("text", "thinking", "redacted_thinking", "tool_use"):
+            if kind:
+                self._held[key] = Held(item=fields, call=fields)
+            return
+        block = msgspec.convert(fields, Block, strict=False)
+        if kind == "tool_use":
+            writer.start_tool_call(key, block.id, block.name or "")
+            # A call that the server's own code made must say so when it goes back.
+            caller = block.caller if block.caller != {"type": "direct"} else None
+            origin = {"caller": caller, "toolset_name": block.toolset_name}
+            writer.sign(key, replay={name: value for name, value in origin.items() if value})
+            if block.input:
+                self._opening_input[key] = (
+                    block.input if isinstance(block.input, str) else encode_json(block.input).decode()
+                )
+        elif kind == "text":
+            writer.text(key, block.text)
+            if block.citations:
+                writer.start_text(key)
+                self._hold(key).citations += block.citations
+        else:
+            if signature := block.signature or block.data:
+                writer.start_thinking(key, redacted=kind == "redacted_thinking")
+                self._opening_signature[key] = signature
+            writer.thinking(key, block.thinking)
+
+    def _hold(self, key: int | None) -> Held:
+        return self._held.setdefault(key, Held())
+
+    def _release(self, key: int | None) -> None:
+        self._writer.arguments(key, self._opening_input.pop(key, None))
+        self._writer.sign(key, self._opening_signature.pop(key, None))
+        if held := self._held.pop(key, None):
+            held.write(self._writer, key)
+
+    def _release_all(self) -> None:
+        for key in [*self._held, *self._opening_input, *self._opening_signature]:
+            self._release(key)
+
+    def _end(self, key: int | None) -> None:
+        self._release(key)
+        self._writer.end(key)
+
+    def _abandon(self, key: int | None) -> None:
+        for waiting in (self._held, self._opening_input, self._opening_signature):
+            waiting.pop(key, None)
+        self._writer.end(key, cut=True)

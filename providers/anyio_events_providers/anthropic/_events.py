@@ -1,0 +1,83 @@
+"""The fields of the Messages API's events that we read. Any may be missing or null."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Envelope(Struct):
+    type: str | None = None
+    error: Any = None
+
+
+class CacheCreation(Struct):
+    ephemeral_1h_input_tokens: int | None = None
+
+
+class Usage(Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    cache_creation: CacheCreation | None = None
+
+
+class StopDetails(Struct):
+    explanation: str | None = None
+    category: str | None = None
+
+
+class Message(Struct):
+    """A message as it starts, or what has changed in it."""
+
+    id: str | None = None
+    content: list[dict[str, Any]] | None = None
+    stop_reason: str | None = None
+    stop_details: StopDetails | None = None
+    usage: Usage | None = None
+
+
+class MessageEvent(Struct):
+    message: Message | None = None
+    delta: Message | None = None
+    usage: Usage | None = None
+
+
+class Block(Struct):
+    """The fields of text, thinking and calls. Other blocks are kept as they came."""
+
+    text: str | None = None
+    citations: list[dict[str, Any]] | None = None
+    thinking: str | None = None
+    signature: str | None = None
+    data: str | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Any = None
+    caller: dict[str, Any] | None = None
+    toolset_name: str | None = None
+
+
+class BlockEvent(Struct):
+    index: int | None = None
+    content_block: dict[str, Any] | None = None
+    incomplete: bool | None = None
+
+
+class Delta(Struct, gc=False):
+    type: str | None = None
+    text: str | None = None
+    thinking: str | None = None
+    partial_json: str | None = None
+    signature: str | None = None
+
+
+class DeltaEvent(Struct, gc=False):
+    index: int | None = None
+    delta: Delta | None = None
+
+
+class RareDeltaEvent(Struct):
+    delta: dict[str, Any]
