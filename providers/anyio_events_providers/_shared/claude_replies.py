@@ -32,7 +32,7 @@ def set_stop_reason(writer: MessageWriter, raw: str, explanation: str | None = N
     elif raw in ("max_tokens", "model_context_window_exceeded"):
         writer.set_stop_reason("length", raw)
     else:
-        writer.set_stop_reason("toolUse" if raw == "tool_use" else "stop", raw)
+        writer.set_stop_reason("toolUse" if raw == "tool_use" else "stop", raw or None)
 
 
 @attrs.define

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import attrs
 
@@ -43,27 +44,29 @@ def prompted(turns: Sequence[Turn], request: Request, *, prefill: bool) -> list[
     """
     result: list[Turn] = []
     for turn, following in zip(turns, [*turns[1:], None], strict=False):
-        if not isinstance(turn, AssistantTurn) or isinstance(following, UserTurn | ToolResultsTurn):
+        last = turn.content[-1] if isinstance(turn, AssistantTurn) else None
+        if last is None or isinstance(last, ServerItem) or isinstance(following, UserTurn | ToolResultsTurn):
             result.append(turn)
-        elif isinstance(last := turn.content[-1], ServerItem):
-            result.append(turn)
-        elif following is None and prefill and isinstance(last, TextContent) and _is_prefill(turn, request):
-            result.append(AssistantTurn([*turn.content[:-1], TextContent(last.text.rstrip())]))
+        elif following is None and prefill and (text := _prefill(turn, request)):
+            result.append(AssistantTurn([TextContent(text)]))
         else:
             result += [turn, UserTurn([TextContent(CONTINUE)])]
     return result
 
 
-def _is_prefill(turn: AssistantTurn, request: Request) -> bool:
+def _prefill(turn: Turn, request: Request) -> str | None:
+    """The text to carry on from, which may not end in white space."""
     last = request.context.messages[-1]
-    return (
+    if (
         isinstance(last, AssistantMessage)
         and last.stop_reason in ("stop", "length")
-        and bool(last.text.strip())
+        and isinstance(turn, AssistantTurn)
         and all(isinstance(part, TextContent) for part in turn.content)
         and request.output_schema is None
         and request.tool_choice in (None, "auto", "none")
-    )
+    ):
+        return last.text.rstrip()
+    return None
 
 
 def images_apart(turn: ToolResultsTurn, *, all_results: bool) -> tuple[list[ToolResultMessage], UserTurn]:
@@ -78,6 +81,15 @@ def images_apart(turn: ToolResultsTurn, *, all_results: bool) -> tuple[list[Tool
             result = attrs.evolve(result, content=texts or "(see the images below)")
         results.append(result)
     return results, UserTurn(after)
+
+
+def cacheable_ends(messages: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
+    """The blocks of the user's last two messages: where this request's history ends, and where the last one's did.
+
+    The server looks only 20 blocks back from a cache mark, which one turn of parallel calls can pass. With a mark on
+    the instructions, that leaves one of the four allowed for the caller.
+    """
+    return [message["content"] for message in messages if message["role"] == "user"][-2:]
 
 
 def media_type(image: ImageContent) -> str:

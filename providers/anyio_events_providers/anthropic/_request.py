@@ -8,7 +8,7 @@ from anyio_events import Tool
 from anyio_events.provider import Request, WireRequest
 
 from .._shared.claude import plan_thinking, system_and_schema, tool_schema
-from .._shared.claude_turns import prompted, sendable
+from .._shared.claude_turns import cacheable_ends, prompted, sendable
 from .._shared.quirks import read_quirks
 from ._messages import to_messages, without_unpaired_server_items
 from ._options import AnthropicOptions
@@ -76,12 +76,6 @@ def _tool_choice(choice: str | None, options: AnthropicOptions) -> dict[str, Any
 
 
 def _mark_for_caching(body: dict[str, Any], *, long: bool) -> None:
-    """Mark the end of the instructions, of the history, and of the history as the last request sent it.
-
-    The server looks only 20 blocks back from a mark, which one turn of parallel calls can pass. One of the four marks
-    that it allows is left for the caller.
-    """
-    from_user = [message["content"] for message in body["messages"] if message["role"] == "user"]
-    for blocks in (body["system"] or body["tools"], *from_user[-2:]):
+    for blocks in (body["system"] or body["tools"], *cacheable_ends(body["messages"])):
         if blocks:
             blocks[-1]["cache_control"] = {"type": "ephemeral", "ttl": "1h"} if long else {"type": "ephemeral"}

@@ -1,0 +1,36 @@
+"""What only this wire can be asked."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Literal
+
+import attrs
+
+from .._shared.claude import ThinkingOptions, strings
+
+
+@attrs.frozen(kw_only=True)
+class BedrockOptions(ThinkingOptions):
+    """The ``options=`` of ``bedrock-converse-stream``. Any other field of the API can be given in ``extra_body=``.
+
+    Claude's thinking gives way as it does for ``AnthropicOptions``.
+
+    Attributes:
+        reasoning: How hard to think, as in ``stream_simple``.
+        thinking_budget: Tokens to think with, on Claudes that take a budget. It is kept below ``max_tokens``.
+        thinking_display: ``omitted`` gives Claude's signatures without the text of its thinking.
+        top_p: Nucleus sampling.
+        stop_sequences: Text at which to stop.
+        system_tools: The names of tools that Bedrock runs, such as ``nova_grounding``.
+        guardrail: The id and the version of a guardrail.
+        request_metadata: Labels for the invocation log.
+        service_tier: Which capacity to use.
+    """
+
+    top_p: float | None = None
+    stop_sequences: tuple[str, ...] = attrs.field(default=(), converter=strings)
+    system_tools: tuple[str, ...] = attrs.field(default=(), converter=strings)
+    guardrail: tuple[str, str] | None = None
+    request_metadata: Mapping[str, str] = attrs.field(factory=dict, hash=False)
+    service_tier: Literal["priority", "default", "flex", "reserved"] | None = None
