@@ -1,0 +1,45 @@
+"""The quirks that mean the same on both of OpenAI's APIs."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import msgspec
+
+
+class CommonQuirks(msgspec.Struct, frozen=True, kw_only=True):
+    """Each wire's ``Quirks`` adds to these. A field that is switched off is never sent."""
+
+    #: The role of the system prompt. Only OpenAI's reasoning models should get ``developer``.
+    system_role: Literal["system", "developer"] = "system"
+    #: The call ids that it takes, as a pattern. Others are mapped. Mistral: ``[a-zA-Z0-9]{9}``.
+    call_ids: str = "[a-zA-Z0-9_-]{1,40}"
+    #: Whether it takes ``temperature``. False for the o-series, GPT-5, and OpenAI's other models that always reason.
+    temperature: bool = True
+    #: False where ``temperature`` is taken only with reasoning off: GPT-5.1 and later.
+    temperature_with_reasoning: bool = True
+    #: Whether it takes ``tool_choice``. If not, ``none`` is honoured by leaving the tools out.
+    tool_choice: bool = True
+
+    #: Whether it takes a level of effort. False for models that always reason alike (Grok 4), or only have a switch.
+    reasoning_effort: bool = True
+    #: Its own words for our levels, where they differ. ``off`` is ``none`` unless given. Qwen 3 on Groq: ``default``.
+    efforts: dict[str, str] = {}
+
+    #: How a schema is asked for. ``json_object`` (DeepSeek, Z.ai, Llama on Groq) and ``prompt`` show it in the prompt.
+    structured_output: Literal["json_schema", "json_object", "prompt"] = "json_schema"
+    #: Whether ``strict`` is sent with a schema.
+    strict_schema: bool = True
+    #: False where a schema's root must be an object (OpenAI). Other schemas then go in the prompt.
+    any_schema_root: bool = True
+    #: Show the schema in the prompt as well, for servers that only turn it into a grammar.
+    schema_in_prompt: bool = False
+
+    #: Whether ``store`` is sent, to say that the vendor shouldn't keep the reply.
+    store: bool = False
+    #: Whether ``session_id`` is sent as ``prompt_cache_key``.
+    prompt_cache_key: bool = False
+    #: The header for ``session_id``, with which the vendor routes a request to the machine that has its cache.
+    session_header: str | None = None
+    #: How a long-lived cache is asked for: ``prompt_cache_retention``, or from GPT-5.6 ``prompt_cache_options.ttl``.
+    long_cache: Literal["retention", "ttl"] | None = None

@@ -1,0 +1,90 @@
+"""Token counts, under all the names that OpenAI and compatible servers give them."""
+
+from __future__ import annotations
+
+import msgspec
+
+from anyio_events.provider import MessageWriter
+
+_TICKS_IN_A_DOLLAR = 1e10
+
+
+class _Details(msgspec.Struct, gc=False):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+
+class _Cost(msgspec.Struct, gc=False):
+    total_cost: float | None = None
+    upstream_inference_cost: float | None = None
+
+
+class WireUsage(msgspec.Struct, gc=False):
+    total_tokens: int | None = None
+    # Chat Completions
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
+    # Responses
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    input_tokens_details: _Details | None = None
+    output_tokens_details: _Details | None = None
+    # Other vendors
+    cached_tokens: int | None = None
+    prompt_cache_hit_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost: float | _Cost | None = None
+    cost_details: _Cost | None = None
+    cost_in_usd_ticks: float | None = None
+    is_byok: bool | None = None
+
+
+_NO_DETAILS = _Details()
+
+
+class UsageReader:
+    """Keeps the latest of each count, since ours are differences of figures that may come in separate payloads."""
+
+    def __init__(self, writer: MessageWriter) -> None:
+        self._writer = writer
+        self._counts = [0] * 6
+
+    def read(self, usage: WireUsage) -> None:
+        inputs = usage.prompt_tokens_details or usage.input_tokens_details or _NO_DETAILS
+        outputs = usage.completion_tokens_details or usage.output_tokens_details or _NO_DETAILS
+        latest = (
+            usage.prompt_tokens or usage.input_tokens,
+            usage.completion_tokens or usage.output_tokens,
+            usage.total_tokens,
+            outputs.reasoning_tokens or usage.reasoning_tokens,
+            inputs.cached_tokens
+            or usage.prompt_cache_hit_tokens
+            or usage.cached_tokens
+            or usage.cache_read_input_tokens,
+            inputs.cache_write_tokens or usage.cache_creation_input_tokens,
+        )
+        self._counts = [new or old for new, old in zip(latest, self._counts, strict=True)]
+        prompt, output, total, reasoning, read, written = self._counts
+
+        # Reasoning belongs inside the output, and the cache inside the prompt. The total gives away those who differ.
+        outside, cached = total - prompt - output, read + written
+        if outside == reasoning:
+            output += reasoning
+        if cached <= prompt and (outside != cached or outside == reasoning):
+            prompt -= cached
+        self._writer.set_usage(input=prompt, output=output, cache_read=read, cache_write=written, cost=_cost(usage))
+
+
+def _cost(usage: WireUsage) -> float | None:
+    if usage.cost_in_usd_ticks is not None:  # xAI
+        return usage.cost_in_usd_ticks / _TICKS_IN_A_DOLLAR
+    if isinstance(usage.cost, _Cost):  # Perplexity
+        return usage.cost.total_cost
+    if usage.is_byok and usage.cost_details:  # with the user's own key, OpenRouter's cost is only its fee
+        return (usage.cost or 0) + (usage.cost_details.upstream_inference_cost or 0)
+    return usage.cost

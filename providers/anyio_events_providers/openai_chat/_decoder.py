@@ -1,0 +1,183 @@
+"""Turns the chunks of a Chat Completions reply into calls on the message writer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from anyio_events import FailureKind, ReplyError
+from anyio_events.provider import MessageWriter, Request, payload_parser
+
+from .._shared.openai.usage import UsageReader, WireUsage
+from ._calls import Calls
+from ._payloads import CallFragment, Choice, Chunk, Delta, Notice
+from ._thinking import Thinking
+
+_parse_chunk = payload_parser(Chunk)
+_parse_notice = payload_parser(Notice)
+
+_TEXT = "text"
+_CUT = frozenset({"length", "max_tokens", "model_length", "model_context_window_exceeded"})
+_FAILED: dict[str, FailureKind] = {
+    "content_filter": "content_filter",
+    "sensitive": "content_filter",
+    "error": "server",
+    "network_error": "server",
+    "abort": "server",
+    "insufficient_system_resource": "overloaded",
+    # Other APIs' words, which gateways pass on.
+    "safety": "content_filter",
+    "recitation": "content_filter",
+    "prohibited_content": "content_filter",
+    "malformed_function_call": "server",
+}
+
+
+class ChatDecoder:
+    """Reads the first choice. It goes by the payloads alone, whoever the vendor is."""
+
+    def __init__(self, writer: MessageWriter, request: Request) -> None:
+        self._writer = writer
+        self._thinking = Thinking(writer)
+        self._calls = Calls(writer)
+        self._usage = UsageReader(writer)
+        self._has_id = False
+        self._in_thinking = False
+        self._finish_reason = ""
+
+    def feed(self, name: bytes, payload: bytes, /) -> None:
+        try:
+            chunk = _parse_chunk(payload)
+        except ValueError:
+            if payload.strip() == b"[DONE]":
+                self._finish()
+            elif payload.strip() and name in (b"", b"message"):  # gateways' own events may hold anything
+                raise
+            return
+        if not self._has_id and chunk.id:
+            self._has_id = True
+            self._writer.set_response_id(str(chunk.id))
+        if chunk.usage:
+            self._usage.read(chunk.usage)
+        if chunk.choices:
+            for choice in chunk.choices:
+                if choice and not choice.index:
+                    if choice.delta:
+                        self._delta(choice.delta)
+                    if choice.finish_reason or choice.message or choice.usage or choice.error:
+                        self._rest_of_choice(choice, chunk)
+        elif "error" in ((notice := _parse_notice(payload)).object, notice.type):
+            raise ReplyError.from_payload(payload)
+        if chunk.error:
+            raise ReplyError.from_payload(chunk.error)
+        if chunk.x_groq:
+            self._usage_and_error(chunk.x_groq.usage, chunk.x_groq.error)
+
+    def _delta(self, delta: Delta) -> None:
+        if delta.reasoning_content or delta.reasoning or delta.reasoning_text or delta.reasoning_details:
+            self._reasoning(delta)
+        content = delta.content
+        if content:
+            if isinstance(content, str):
+                if self._in_thinking:
+                    self._end_thinking()
+                self._writer.text(_TEXT, content)
+            else:
+                self._parts(content)
+        if delta.refusal:
+            self._text(delta.refusal)
+        if delta.tool_calls or delta.function_call:
+            self._tool_calls(delta)
+
+    def _reasoning(self, delta: Delta) -> None:
+        in_details = "".join([self._thinking.add_detail(piece) for piece in delta.reasoning_details or () if piece])
+        self._in_thinking = True
+        # Some servers fill two fields alike.
+        for field in ("reasoning_content", "reasoning", "reasoning_text"):
+            text = getattr(delta, field)
+            if text and isinstance(text, str):
+                return self._think(field, text)
+        return self._think("reasoning", in_details)
+
+    def _parts(self, parts: list[Any]) -> None:
+        """Content as a list, in which Mistral and Databricks also put thinking."""
+        for part in parts:
+            match part:
+                case {"type": "thinking", "thinking": inner}:
+                    self._think("content", _text_in(inner))
+                case {"type": "reasoning", "summary": inner}:
+                    self._think("summary", _text_in(inner))
+                case str(text) | {"type": "text" | "output_text", "text": str(text)} | {"refusal": str(text)}:
+                    self._text(text)
+
+    def _think(self, field: str, text: str) -> None:
+        if text:
+            self._in_thinking = True
+            self._writer.end(_TEXT)
+            self._thinking.write(field, text)
+
+    def _text(self, text: str) -> None:
+        if text:
+            self._end_thinking()
+            self._writer.text(_TEXT, text)
+
+    def _end_thinking(self) -> None:
+        if self._in_thinking:
+            self._in_thinking = False
+            self._thinking.end()
+
+    def _tool_calls(self, delta: Delta) -> None:
+        for fragment in delta.tool_calls or [CallFragment(function=delta.function_call)]:
+            if fragment:
+                if fragment.function and fragment.function.name:
+                    self._end_thinking()
+                    self._writer.end(_TEXT)
+                self._calls.feed(fragment)
+
+    def _rest_of_choice(self, choice: Choice, chunk: Chunk) -> None:
+        # Perplexity repeats all the text so far in "message". Some servers that can't stream put it only there.
+        if choice.message and not self._writer.has_content and (choice.finish_reason or not choice.delta):
+            self._delta(choice.message)
+        self._usage_and_error(choice.usage, choice.error)
+        if choice.finish_reason and not chunk.error:
+            self._stop(choice.finish_reason, str(choice.native_finish_reason))
+
+    def _usage_and_error(self, usage: WireUsage | None, error: object) -> None:
+        if usage:
+            self._usage.read(usage)
+        if error:
+            raise ReplyError.from_payload(error)
+
+    def _stop(self, raw: str, native: str) -> None:
+        if self._finish_reason in _CUT or self._finish_reason in _FAILED:  # a later, routine "stop" mustn't hide it
+            return
+        raw = native if native.lower() in _FAILED else raw
+        word = self._finish_reason = raw.lower()
+        if word in _FAILED:
+            error = ReplyError(f"the server ended the reply with the finish reason {raw!r}", _FAILED[word])
+            self._writer.set_stop_reason(error, raw)
+            if _FAILED[word] != "content_filter":
+                raise error  # so that it can be retried
+            return
+        if not self._writer.has_stop_reason:
+            self._close_content()
+        calls = word in ("tool_calls", "function_call")
+        self._writer.set_stop_reason("length" if word in _CUT else "toolUse" if calls else "stop", raw)
+
+    def _close_content(self) -> None:
+        self._thinking.attach_replay()
+        self._calls.start_nameless()
+        self._calls.end_latest_if_whole()
+
+    def _finish(self) -> None:
+        if self._finish_reason not in _FAILED:
+            self._close_content()
+        self._writer.finish()
+
+
+def _text_in(inner: object) -> str:
+    match inner:
+        case str(text) | {"text": str(text)}:
+            return text
+        case list():
+            return "".join([_text_in(each) for each in inner if not isinstance(each, list)])
+    return ""

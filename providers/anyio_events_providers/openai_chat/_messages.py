@@ -1,0 +1,118 @@
+"""A history as Chat Completions' messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from anyio_events import ImageContent, TextContent, ThinkingContent, ToolCall
+from anyio_events.provider import AssistantTurn, Request, ToolResultsTurn, Turn, UserTurn, encode_json
+
+from .._shared.openai.fields import data_url, has_image, text_of
+from ._quirks import Quirks
+
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+
+
+def build_messages(request: Request, quirks: Quirks, system: str) -> list[dict[str, Any]]:
+    turns = list(_sendable(request.turns(quirks.call_ids)))
+    messages: list[dict[str, Any]] = [{"role": quirks.system_role, "content": system}] if system else []
+    for turn in _joined(turns) if quirks.join_roles else turns:
+        if isinstance(turn, AssistantTurn):
+            messages.append(_assistant(turn, quirks))
+        elif isinstance(turn, ToolResultsTurn):
+            for result in turn.results:
+                text = text_of(result.content) or "(see the image that follows)"
+                messages.append({"role": "tool", "tool_call_id": result.tool_call_id, "content": text})
+        else:
+            if quirks.strict_roles and messages and messages[-1]["role"] == "tool":
+                messages.append(_assistant(AssistantTurn([TextContent("I have the results.")]), quirks))
+            content = [_part(block) for block in turn.content] if has_image(turn.content) else text_of(turn.content)
+            messages.append({"role": "user", "content": content})
+    if not turns or (quirks.strict_roles and messages[-1]["role"] == "assistant"):
+        messages.append({"role": "user", "content": "Continue."})
+    if quirks.cache_control and request.cache_retention != "none":
+        _mark_for_cache(messages, long=request.cache_retention == "long")
+    return messages
+
+
+def _sendable(turns: list[Turn]) -> Iterator[Turn]:
+    """Leave out replies with neither text nor calls, and move tools' images to a user turn, which alone takes them."""
+    for turn in turns:
+        if not isinstance(turn, AssistantTurn) or text_of(turn.content).strip() or _calls(turn):
+            yield turn
+        if isinstance(turn, ToolResultsTurn):
+            shown: list[TextContent | ImageContent] = []
+            for result in turn.results:
+                if images := [block for block in result.content if isinstance(block, ImageContent)]:
+                    shown += [TextContent(f"From the result of tool call {result.tool_call_id}:"), *images]
+            if shown:
+                yield UserTurn(shown)
+
+
+def _joined(turns: list[Any]) -> Iterator[Turn]:
+    for kind, group in groupby(turns, type):
+        first, *others = group
+        gap = [TextContent("\n\n")] if kind is AssistantTurn else []
+        more = [block for turn in others for block in (*gap, *turn.content)]
+        yield kind([*first.content, *more]) if more else first
+
+
+def _part(block: TextContent | ImageContent) -> dict[str, Any]:
+    if isinstance(block, TextContent):
+        return {"type": "text", "text": block.text}
+    return {"type": "image_url", "image_url": {"url": data_url(block)}}
+
+
+def _calls(turn: AssistantTurn) -> list[ToolCall]:
+    return [block for block in turn.content if isinstance(block, ToolCall)]
+
+
+def _assistant(turn: AssistantTurn, quirks: Quirks) -> dict[str, Any]:
+    text = "".join([block.text for block in turn.content if isinstance(block, TextContent)])
+    message: dict[str, Any] = {"role": "assistant", "content": text if text.strip() else None}
+    if calls := _calls(turn):
+        message["tool_calls"] = [_call(call) for call in calls]
+    thoughts = [block for block in turn.content if isinstance(block, ThinkingContent)]
+    return message | _reasoning(thoughts, message["content"], quirks)
+
+
+def _call(call: ToolCall) -> dict[str, Any]:
+    function = {"name": call.name, "arguments": encode_json(call.arguments).decode()}
+    return {"id": call.id, "type": "function", "function": function, **(call.replay or {})}
+
+
+def _reasoning(thoughts: Sequence[ThinkingContent], text: str | None, quirks: Quirks) -> dict[str, Any]:
+    """The fields that give the model its own thinking back."""
+    thinking = "".join([block.thinking for block in thoughts])
+    replays = [block.replay for block in thoughts if block.replay]
+    if quirks.reasoning_replay == "never":
+        return {}
+    if quirks.reasoning_replay == "think_tags":
+        return {"content": f"<think>{thinking}</think>{text or ''}"} if thinking else {}
+
+    sent: dict[str, Any] = {"reasoning_content": thinking} if quirks.reasoning_replay == "always" else {}
+    if details := [detail for replay in replays for detail in replay.get("details", ())]:
+        return {**sent, "reasoning_details": details}
+    if sent or not thinking:
+        return sent
+    # pi keeps the name of the field in the signature.
+    for name in [*(replay.get("field") for replay in replays), *(block.signature for block in thoughts)]:
+        if name in _REASONING_FIELDS:
+            return {name: thinking}
+        if name == "content":
+            part = {"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}
+            return {"content": [part, {"type": "text", "text": text}] if text else [part]}
+    return {}
+
+
+def _mark_for_cache(messages: list[dict[str, Any]], *, long: bool) -> None:
+    """Mark the ends of the system prompt, of the request before this one, and of this one."""
+    control = {"type": "ephemeral", "ttl": "1h"} if long else {"type": "ephemeral"}
+    roles = [message["role"] for message in messages] + ["assistant"]
+    ends = [at for at in range(len(messages)) if roles[at] != "assistant" and roles[at + 1] == "assistant"][-2:]
+    for at in {*ends, 0} if roles[0] in ("system", "developer") else ends:
+        content = messages[at]["content"]
+        parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        messages[at]["content"] = [*parts[:-1], {**parts[-1], "cache_control": control}]

@@ -1,0 +1,102 @@
+"""Builds a Chat Completions request."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from anyio_events import ReplyError
+from anyio_events.provider import Request, WireRequest
+
+from .._shared.openai import fields
+from .._shared.openai.output import output_format, system_prompt
+from .._shared.quirks import read_quirks
+from ._messages import build_messages
+from ._options import OpenAIChatOptions
+from ._quirks import Quirks
+
+_UNFORCED = (None, "auto", "none")
+
+
+def build_request(request: Request) -> WireRequest:
+    quirks = read_quirks(request.model, Quirks)
+    options: OpenAIChatOptions = request.options or OpenAIChatOptions()
+    asked = output_format(request, quirks)
+    level = _reasoning_level(request, quirks, options)
+    effort = fields.effort(level, quirks)
+
+    body = fields.without_none(
+        model=request.model.id,
+        messages=build_messages(request, quirks, system_prompt(request, quirks, asked)),
+        stream=True,
+        stream_options={"include_usage": True} if quirks.stream_usage else None,
+        store=False if quirks.store else None,
+        temperature=fields.temperature(request, quirks, effort),
+        response_format=asked and _response_format(asked),
+        reasoning_format=quirks.reasoning_format,
+        top_p=options.top_p,
+        stop=options.stop,
+        verbosity=options.verbosity,
+        service_tier=options.service_tier,
+        **{quirks.seed_field: options.seed},
+        **_tool_fields(request, quirks, options),
+        **_reasoning_fields(level, effort, quirks),
+        **fields.cache_fields(request, quirks),
+    )
+    if quirks.max_tokens_field and request.max_tokens is not None:
+        body[quirks.max_tokens_field] = request.max_tokens
+    return WireRequest("/chat/completions", body, fields.session_headers(request, quirks))
+
+
+def _response_format(asked: dict[str, Any]) -> dict[str, Any]:
+    rest = {name: value for name, value in asked.items() if name != "type"}
+    return {"type": "json_schema", "json_schema": rest} if rest else asked
+
+
+def _tool_fields(request: Request, quirks: Quirks, options: OpenAIChatOptions) -> dict[str, Any]:
+    tools = fields.offered_tools(request, quirks)
+    if not tools:  # an empty list is refused, and so is a choice among none
+        return {}
+    choice: Any = request.tool_choice
+    if choice not in (*_UNFORCED, "required"):
+        choice = {"type": "function", "function": {"name": choice}}
+    return {
+        "tools": [{"type": "function", "function": fields.function(tool)} for tool in tools],
+        "tool_choice": choice if quirks.tool_choice else None,
+        "parallel_tool_calls": options.parallel_tool_calls,
+        "tool_stream": quirks.tool_stream or None,
+    }
+
+
+def _reasoning_level(request: Request, quirks: Quirks, options: OpenAIChatOptions) -> str | None:
+    level = "off" if options.reasoning_effort == "none" else options.reasoning_effort or request.reasoning
+    if not request.context.tools:
+        return level
+    if not quirks.reasoning_with_tools:
+        if level not in (None, "off"):
+            text = f"{request.model.id} can't reason and use tools on openai-completions; use api='openai-responses'"
+            raise ReplyError(text, "invalid_request")
+        return "off"
+    return level if quirks.reasoning_with_forced_tool or request.tool_choice in _UNFORCED else "off"
+
+
+def _reasoning_fields(level: str | None, effort: str | None, quirks: Quirks) -> dict[str, Any]:
+    if level is None:
+        return {}
+    on = level != "off"
+    switch: dict[str, Any]
+    match quirks.reasoning_form:
+        case "effort":
+            return {"reasoning_effort": effort}
+        case "openrouter":
+            return {"reasoning": {"effort": effort} if effort else {"enabled": on}}
+        case "prompt_mode":
+            return {"prompt_mode": "reasoning"} if on else {}
+        case "zai" if on:
+            switch = {"thinking": {"type": "enabled", "clear_thinking": False}}
+        case "deepseek" | "zai":
+            switch = {"thinking": {"type": "enabled" if on else "disabled"}}
+        case "together":
+            switch = {"reasoning": {"enabled": on}}
+        case "template":
+            switch = {"chat_template_kwargs": {"enable_thinking": on}}
+    return {**switch, "reasoning_effort": effort if on else None}

@@ -1,0 +1,23 @@
+"""How servers and models differ from the plain Responses API."""
+
+from __future__ import annotations
+
+from .._shared.openai.quirks import CommonQuirks
+
+
+class Quirks(CommonQuirks, frozen=True, kw_only=True):
+    """What ``Model.quirks`` may hold for this wire, with those of ``_shared/openai/quirks.py``."""
+
+    # Three common quirks have other defaults here.
+    call_ids: str = "[a-zA-Z0-9_-]{1,64}"
+    store: bool = True
+    prompt_cache_key: bool = True
+
+    #: Whether it takes ``max_output_tokens``.
+    max_output_tokens: bool = True
+    #: Whether a summary is asked for along with an effort. OpenAI refuses that to unverified organisations.
+    reasoning_summary: bool = True
+    #: Whether encrypted reasoning is asked for with ``include``. It never is if ``reasoning_levels`` is empty.
+    encrypted_reasoning: bool = True
+    #: Whether tools say ``strict: false``. Without it, OpenAI makes their optional parameters required.
+    tool_strict_field: bool = True
