@@ -7,6 +7,7 @@ from typing import Any
 from anyio_events import FailureKind, ReplyError
 from anyio_events.provider import MessageWriter, Request, payload_parser
 
+from .._shared.openai.parts import text_in
 from .._shared.openai.usage import UsageReader, WireUsage
 from ._calls import Calls
 from ._payloads import CallFragment, Choice, Chunk, Delta, Notice
@@ -103,9 +104,9 @@ class ChatDecoder:
         for part in parts:
             match part:
                 case {"type": "thinking", "thinking": inner}:
-                    self._think("content", _text_in(inner))
+                    self._think("content", text_in(inner))
                 case {"type": "reasoning", "summary": inner}:
-                    self._think("summary", _text_in(inner))
+                    self._think("summary", text_in(inner))
                 case str(text) | {"type": "text" | "output_text", "text": str(text)} | {"refusal": str(text)}:
                     self._text(text)
 
@@ -172,12 +173,3 @@ class ChatDecoder:
         if self._finish_reason not in _FAILED:
             self._close_content()
         self._writer.finish()
-
-
-def _text_in(inner: object) -> str:
-    match inner:
-        case str(text) | {"text": str(text)}:
-            return text
-        case list():
-            return "".join([_text_in(each) for each in inner if not isinstance(each, list)])
-    return ""

@@ -1,0 +1,163 @@
+"""Turns the events of a Responses reply into calls on the message writer."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from anyio_events import ReplyError
+from anyio_events.provider import MessageWriter, Request, payload_parser
+
+from .._shared.openai.parts import text_in
+from .._shared.openai.usage import UsageReader
+from ._items import Item, Reasoning, Streamed, new_item
+from ._payloads import Event, Response
+
+_parse_event = payload_parser(Event)
+
+#: The kind of item that each family of events writes to. That of ``content_part`` depends on the part.
+_FAMILIES = {
+    "response.output_text": "message",
+    "response.refusal": "message",
+    "response.function_call_arguments": "function_call",
+    "response.reasoning": "reasoning",
+    "response.reasoning_text": "reasoning",
+    "response.reasoning_part": "reasoning",
+    "response.reasoning_summary_text": "reasoning",
+    "response.reasoning_summary_part": "reasoning",
+}
+_ENDINGS = ("completed", "incomplete", "failed", "cancelled")
+
+
+class ResponsesDecoder:
+    def __init__(self, writer: MessageWriter, request: Request) -> None:
+        self._writer = writer
+        self._usage = UsageReader(writer)
+        self._by_kind: defaultdict[str, list[Item]] = defaultdict(list)
+        self._by_place: dict[tuple[str, int | str | None], Item] = {}
+        self._latest: Item | None = None
+        # The message that is streaming, and its index and id, so that its deltas skip the search.
+        self._current: tuple[Item, int | None, str | None] | None = None
+
+    def feed(self, name: bytes, payload: bytes, /) -> None:
+        try:
+            event = _parse_event(payload)
+        except ValueError:
+            ours = name in (b"", b"message") or name.startswith(b"response.")
+            if ours and payload.strip() not in (b"", b"[DONE]"):
+                raise
+            return
+        if event.type == "response.output_text.delta" and self._current and isinstance(event.delta, str):
+            item, index, id = self._current
+            if event.output_index == index and (index is not None or event.item_id == id):
+                self._writer.text(item, event.delta)
+                return
+        self._current = None
+
+        family, _, step = (event.type or name.decode(errors="replace")).rpartition(".")
+        if family in _FAMILIES:
+            self._content(_FAMILIES[family], family, step, event)
+        elif family == "response.content_part":
+            is_reasoning = isinstance(event.part, dict) and event.part.get("type") == "reasoning_text"
+            self._content("reasoning" if is_reasoning else "message", family, step, event)
+        elif family == "response.output_item":
+            self._output_item(step, event)
+        elif family in ("", "response"):
+            if step == "error" or (event.error and step not in _ENDINGS):
+                raise ReplyError.from_payload(payload)
+            if family:
+                self._response(step, event.response or Response(), event.error)
+
+    def _content(self, kind: str, family: str, step: str, event: Event) -> None:
+        text = text_in(event.delta if step == "delta" else event.part or event.text or event.refusal or event.arguments)
+        if not text:
+            return
+        item = self._find(kind, event.output_index, event.item_id) or self._add(kind, event.output_index, event.item_id)
+        assert isinstance(item, Streamed)
+        if isinstance(item, Reasoning) and not item.shows(summary="summary" in family):
+            return
+        if step != "delta":
+            item.part(event.summary_index or event.content_index or 0, text, finished=step == "done")
+            return
+        item.write(text)
+        if kind == "message":
+            self._current = item, event.output_index, event.item_id
+
+    def _output_item(self, step: str, event: Event) -> None:
+        data = event.item
+        if not isinstance(data, dict) or not data:
+            return
+        kind, id = _kind_and_id(data)
+        item = self._find(kind, event.output_index, id)
+        if step == "added":
+            # Without indexes, or with one that is reused, only the id tells a new item from one that has begun.
+            if item is None or item.done or id != item.id or id is None:
+                item = self._add(kind, event.output_index, id)
+            item.open(data)
+        elif step == "done":
+            if item is None or (item.done and id != item.id):
+                item = self._add(kind, event.output_index, id)
+            _close(item, data)
+
+    def _find(self, kind: str, index: int | None, id: str | None) -> Item | None:
+        """Copilot changes an item's id in every event, and llama.cpp gives no index."""
+        if index is not None:
+            return self._by_place.get((kind, index))
+        same_kind = self._by_kind[kind]
+        return self._by_place.get((kind, id)) or (same_kind[-1] if same_kind and not same_kind[-1].done else None)
+
+    def _add(self, kind: str, index: int | None, id: str | None) -> Item:
+        item = new_item(self._writer, kind)
+        item.id = id
+        if isinstance(self._latest, Reasoning) and not isinstance(item, Streamed):
+            self._latest.leads_to_server_item()
+        self._latest = item
+        self._by_kind[kind].append(item)
+        self._by_place.update({(kind, place): item for place in (index, id) if place is not None})
+        return item
+
+    def _response(self, step: str, response: Response, error: object) -> None:
+        self._writer.set_response_id(response.id)
+        if response.usage:
+            self._usage.read(response.usage)
+        if step not in (*_ENDINGS, "done"):
+            return
+        self._review(response.output or [])
+
+        status = response.status if response.status in _ENDINGS[1:] else step
+        error = response.error or error
+        if error or status in ("failed", "cancelled"):
+            failure = (
+                ReplyError.from_payload(error) if error else ReplyError(f"the reply's status is {status}", "server")
+            )
+            self._writer.set_stop_reason(failure, status)
+            raise failure  # so that it can be retried
+        reason = response.incomplete_details and response.incomplete_details.reason
+        if status != "incomplete":
+            self._writer.set_stop_reason("stop", response.status or status)
+        elif reason == "content_filter":
+            self._writer.set_stop_reason(ReplyError("a content filter stopped the reply", "content_filter"), reason)
+        else:
+            self._writer.set_stop_reason("stop" if reason == "steered" else "length", reason or status)
+        self._writer.finish()
+
+    def _review(self, output: list[dict[str, Any] | None]) -> None:
+        """Take from the whole reply what its events left out. Items whose ids have changed are matched in order."""
+        listed = [(data, *_kind_and_id(data)) for data in output if data]
+        named = {self._by_place.get((kind, id)) for _, kind, id in listed}
+        unnamed = {kind: iter([i for i in items if i not in named]) for kind, items in self._by_kind.items()}
+        for data, kind, id in listed:
+            item = self._by_place.get((kind, id)) or next(unnamed.get(kind, iter(())), None)
+            _close(item or self._add(kind, None, id), data)
+
+
+def _kind_and_id(data: dict[str, Any]) -> tuple[str, str | None]:
+    return str(data.get("type") or "message"), str(data["id"]) if data.get("id") else None
+
+
+def _close(item: Item, data: dict[str, Any]) -> None:
+    if item.done:
+        item.review(data)
+    else:
+        item.done = True
+        item.close(data)

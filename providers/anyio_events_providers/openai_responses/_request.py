@@ -1,0 +1,61 @@
+"""Builds a Responses request."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from anyio_events.provider import Request, WireRequest
+
+from .._shared.openai import fields
+from .._shared.openai.output import output_format, system_prompt
+from .._shared.quirks import read_quirks
+from ._input import build_input
+from ._options import OpenAIResponsesOptions
+from ._quirks import Quirks
+
+_LOWEST_LIMIT = 16
+
+
+def build_request(request: Request) -> WireRequest:
+    quirks = read_quirks(request.model, Quirks)
+    options: OpenAIResponsesOptions = request.options or OpenAIResponsesOptions()
+    asked = output_format(request, quirks)
+    system = system_prompt(request, quirks, asked)
+    items = build_input(request.turns(quirks.call_ids), stored=options.store)
+    effort = options.reasoning_effort or fields.effort(request.reasoning, quirks)
+    summary = "auto" if quirks.reasoning_summary and effort not in (None, "none") else None
+    encrypted = quirks.encrypted_reasoning and request.model.reasoning_levels != ()
+    limit = request.max_tokens if quirks.max_output_tokens else None
+
+    body = fields.without_none(
+        model=request.model.id,
+        input=[{"role": quirks.system_role, "content": system}, *items] if system else items,
+        stream=True,
+        store=options.store if quirks.store or options.store else None,
+        max_output_tokens=limit and max(limit, _LOWEST_LIMIT),
+        temperature=fields.temperature(request, quirks, effort),
+        reasoning=fields.without_none(effort=effort, summary=options.reasoning_summary or summary) or None,
+        include=list(dict.fromkeys([*options.include, *(["reasoning.encrypted_content"] if encrypted else ())]))
+        or None,
+        text=fields.without_none(format=asked, verbosity=options.verbosity) or None,
+        top_p=options.top_p,
+        service_tier=options.service_tier,
+        **_tool_fields(request, quirks, options),
+        **fields.cache_fields(request, quirks),
+    )
+    return WireRequest("/responses", body, fields.session_headers(request, quirks))
+
+
+def _tool_fields(request: Request, quirks: Quirks, options: OpenAIResponsesOptions) -> dict[str, Any]:
+    strict = {"strict": False} if quirks.tool_strict_field else {}
+    tools = [{"type": "function", **fields.function(tool), **strict} for tool in fields.offered_tools(request, quirks)]
+    if not tools and not options.server_tools:
+        return {}
+    choice: Any = request.tool_choice
+    if choice not in (None, "auto", "none", "required"):
+        choice = {"type": "function", "name": choice}
+    return {
+        "tools": [*tools, *options.server_tools],
+        "tool_choice": choice if quirks.tool_choice else None,
+        "parallel_tool_calls": options.parallel_tool_calls,
+    }
