@@ -1,0 +1,56 @@
+"""What is known of each vendor's models: one generated JSON file a vendor, read when it is first asked for.
+
+NOTICE.md says where the facts come from. ``nox -s catalogue`` writes the files again.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from anyio_events import Model, Prices
+
+__all__ = ["load_catalogue"]
+
+
+@cache
+def load_catalogue(vendor: str) -> Mapping[str, Model]:
+    """The models of ``vendor``, by id. Empty for a vendor that has no file."""
+    try:
+        with open(os.path.join(os.path.dirname(__file__), f"{vendor}.json"), "rb") as file:
+            return _Catalogue(vendor, msgspec.json.decode(file.read(), type=dict[str, msgspec.Raw]))
+    except FileNotFoundError:
+        return {}
+
+
+class _Catalogue(Mapping[str, Model]):
+    """A vendor may list hundreds of models, and a program uses one or two, so each is parsed when it is read."""
+
+    def __init__(self, vendor: str, entries: dict[str, msgspec.Raw]) -> None:
+        self._vendor = vendor
+        self._entries = entries
+        self._models: dict[str, Model] = {}
+
+    def __getitem__(self, model_id: str) -> Model:
+        if model_id not in self._models:
+            fields = msgspec.json.decode(self._entries[model_id])
+            if "prices" in fields:
+                fields["prices"] = _prices(**fields["prices"])
+            if "reasoning_levels" in fields:
+                fields["reasoning_levels"] = tuple(fields["reasoning_levels"])
+            self._models[model_id] = Model(id=model_id, provider=self._vendor, **fields)
+        return self._models[model_id]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+def _prices(tiers: Any = (), **rates: float) -> Prices:
+    return Prices(**rates, tiers=tuple((above, _prices(**higher)) for above, higher in tiers))
