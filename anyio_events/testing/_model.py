@@ -1,0 +1,86 @@
+"""A model that follows a script, in the caller's event loop."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import anyio
+import attrs
+
+from ..llm._content import AssistantContent, TextContent, ThinkingContent, ToolCall
+from ..llm._failures import ReplyError
+from ..llm._models import InProcessModel
+from ..llm._request import Request
+from ..llm._writer import MessageWriter
+from ._script import ReplyLike, Script, ScriptedReply, as_reply
+
+
+@attrs.frozen(init=False)
+class ScriptedModel(InProcessModel):
+    """A model that gives each request the next of ``replies``. It works wherever a :class:`Model` does.
+
+    It uses no sockets or threads, so it runs under trio's virtual clock. A request after the last reply ends in
+    an ``error`` event that says so. Failures aren't retried, since retries belong to HTTP.
+
+    Args:
+        replies: Each is a ``str``, a content block, a list of those, a :class:`ScriptedReply`, or a function (sync or
+            async) that takes the :class:`~anyio_events.provider.Request` and returns one of those.
+        repeat: Start again after the last reply.
+        model_fields: Fields of :class:`Model`, such as ``context_window`` or ``prices``.
+    """
+
+    # A field, so that a copy made by attrs.evolve() goes on with the same script.
+    _script: Script = attrs.field(alias="script", kw_only=True, repr=False)
+
+    def __init__(
+        self,
+        *replies: ReplyLike | Callable[[Request], ReplyLike | Awaitable[ReplyLike]],
+        repeat: bool = False,
+        **model_fields: Any,
+    ) -> None:
+        script = Script([reply if callable(reply) else as_reply(reply) for reply in replies], repeat)
+        defaults = {"id": "scripted", "api": "scripted", "provider": "scripted", "script": script}
+        self.__attrs_init__(**defaults | model_fields)  # type: ignore[attr-defined,unused-ignore]
+
+    @property
+    def requests(self) -> list[Request]:
+        """The requests so far, in order."""
+        return self._script.requests
+
+    async def generate(self, request: Request, writer: MessageWriter) -> None:
+        """Write the next reply."""
+        reply = as_reply(await self._script.answer(request))
+        usage = reply.usage
+        if usage:
+            writer.set_usage(input=usage.input, cache_read=usage.cache_read, cache_write=usage.cache_write)
+        for key, block in enumerate(reply.content):
+            await _write_block(writer, key, block, reply)
+        if usage:
+            writer.set_usage(output=usage.output, cost=usage.cost.total if usage.cost else None)
+        if reply.hang:
+            await anyio.sleep_forever()
+        if reply.failure:
+            raise ReplyError(str(reply.failure), reply.failure.failure)
+        writer.set_stop_reason(reply.stop_reason)
+        writer.finish()
+
+
+async def _write_block(writer: MessageWriter, key: int, block: AssistantContent, reply: ScriptedReply) -> None:
+    match block:
+        case TextContent():
+            writer.start_text(key)
+            write = writer.text
+        case ThinkingContent():
+            writer.start_thinking(key, redacted=block.redacted)
+            write = writer.thinking
+        case ToolCall():
+            writer.start_tool_call(key, block.id, block.name)
+            write = writer.arguments
+    for delta in reply.deltas(block):
+        if reply.delay:
+            await anyio.sleep(reply.delay)
+        write(key, delta)
+        await writer.wait_for_reader()
+    writer.sign(key, block.signature, block.replay)
+    writer.end(key, cut=isinstance(block, ToolCall) and not block.complete)

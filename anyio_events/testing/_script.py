@@ -1,0 +1,99 @@
+"""A reply that is written down in advance, and the order in which such replies are given."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, TypeAlias, get_args
+
+import attrs
+
+from ..llm._content import AssistantContent, TextContent, ThinkingContent
+from ..llm._failures import Failure, FailureKind, ReplyError
+from ..llm._messages import _assistant_content
+from ..llm._usage import Usage
+
+_WORD = re.compile(r"\s*\S{1,16}|\s+")
+
+
+def _as_error(failure: FailureKind | Failure | ReplyError | None) -> ReplyError | None:
+    if failure is None or isinstance(failure, ReplyError):
+        return failure
+    kind = failure.kind if isinstance(failure, Failure) else failure
+    if kind not in get_args(FailureKind):
+        raise ValueError(f"failure must be a Failure, a ReplyError or a kind such as 'overloaded', not {failure!r}")
+    return ReplyError(f"a scripted failure ({kind})", failure)
+
+
+@attrs.frozen
+class ScriptedReply:
+    """What a :class:`ScriptedModel` or a :class:`LoopbackServer` says, how fast, and how it ends.
+
+    Attributes:
+        content: A ``str``, a block, or a list of those. A call with ``complete=False`` streams its ``raw_arguments``.
+        usage: The token counts to report.
+        stop_reason: ``stop``, which becomes ``toolUse`` if there are whole calls, or ``length``.
+        delay: Seconds before each delta.
+        delta_size: Characters in each delta. By default, a delta is a word.
+        failure: Fail after the content: a kind such as ``"overloaded"``, a :class:`Failure` or a :class:`ReplyError`.
+        hang: After the content, wait until the stream is aborted.
+    """
+
+    content: tuple[AssistantContent, ...] = attrs.field(default=(), converter=_assistant_content)
+    usage: Usage | None = attrs.field(default=None, kw_only=True)
+    stop_reason: Literal["stop", "length"] = attrs.field(default="stop", kw_only=True)
+    delay: float = attrs.field(default=0, kw_only=True, validator=attrs.validators.ge(0))
+    delta_size: int | None = attrs.field(default=None, kw_only=True)
+    failure: ReplyError | None = attrs.field(default=None, kw_only=True, converter=_as_error)
+    hang: bool = attrs.field(default=False, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if self.stop_reason not in ("stop", "length"):
+            raise ValueError(
+                f"stop_reason must be 'stop' or 'length', not {self.stop_reason!r}; see failure= and hang="
+            )
+        if self.delta_size is not None and self.delta_size < 1:
+            raise ValueError(f"delta_size must be at least 1, not {self.delta_size!r}")
+        if self.hang and self.failure:
+            raise ValueError("a reply can hang or fail, but not both")
+
+    def deltas(self, block: AssistantContent) -> list[str]:
+        """The pieces in which the text, the thinking or the arguments of ``block`` stream."""
+        text, size = text_of(block), self.delta_size
+        return _WORD.findall(text) if size is None else [text[at : at + size] for at in range(0, len(text), size)]
+
+
+ReplyLike: TypeAlias = str | AssistantContent | Sequence[str | AssistantContent] | ScriptedReply
+
+
+def as_reply(reply: ReplyLike) -> ScriptedReply:
+    return reply if isinstance(reply, ScriptedReply) else ScriptedReply(reply)
+
+
+def text_of(block: AssistantContent) -> str:
+    """What the deltas of ``block`` add up to."""
+    if isinstance(block, TextContent):
+        return block.text
+    return block.thinking if isinstance(block, ThinkingContent) else block.raw_arguments
+
+
+class Script:
+    """Gives each request the next answer. An answer that is a function is called with the request."""
+
+    def __init__(self, answers: Iterable[Any], repeat: bool) -> None:
+        self._answers = tuple(answers)
+        self._repeat = repeat
+        self.requests: list[Any] = []
+
+    async def answer(self, request: object) -> Any:
+        """Record ``request``, and give its answer. Raises :class:`ReplyError` if none is left."""
+        index, count = len(self.requests), len(self._answers)
+        self.requests.append(request)
+        if index >= count and not (self._repeat and count):
+            message = f"the script has run out: it has {count} {'reply' if count == 1 else 'replies'}"
+            raise ReplyError(f"{message}, and this is request {index + 1}", "invalid_request")
+        answer = self._answers[index % count]
+        if callable(answer):
+            answer = answer(request)
+        return await answer if inspect.isawaitable(answer) else answer
