@@ -1,0 +1,173 @@
+"""Decodes a streamGenerateContent reply.
+
+The wire has no blocks, only parts. Neighbouring parts of one kind make one block, so all are written to one key, and
+the writer starts a new block when the kind changes. It has no end marker either: the body ends after a finish reason.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from anyio_events import FailureKind, ReplyError
+from anyio_events.provider import MessageWriter, Request, encode_json
+
+from ._arguments import StreamedArguments
+from ._payloads import Counts, FunctionCall, Part, parse_chunk, whole_parts
+
+_TEXT, _CALL = "text", "call"
+_FAILURES: dict[str, FailureKind] = {
+    "SAFETY": "content_filter",
+    "RECITATION": "content_filter",
+    "LANGUAGE": "content_filter",
+    "BLOCKLIST": "content_filter",
+    "PROHIBITED_CONTENT": "content_filter",
+    "SPII": "content_filter",
+    "MODEL_ARMOR": "content_filter",
+    "IMAGE_SAFETY": "content_filter",
+    "IMAGE_PROHIBITED_CONTENT": "content_filter",
+    "IMAGE_RECITATION": "content_filter",
+    "ESCALATION": "content_filter",
+    "PUP_LIMITED_DISABLED": "content_filter",
+    "MISSING_THOUGHT_SIGNATURE": "invalid_request",
+    "MALFORMED_FUNCTION_CALL": "server",
+    "MALFORMED_RESPONSE": "server",
+    "UNEXPECTED_TOOL_CALL": "server",
+    "TOO_MANY_TOOL_CALLS": "server",
+    "NO_IMAGE": "server",
+    "IMAGE_OTHER": "server",
+    "OTHER": "server",
+}
+
+
+class GoogleDecoder:
+    def __init__(self, writer: MessageWriter, request: Request) -> None:
+        self._writer = writer
+        self._has_id = False
+        self._counts = Counts()
+        self._signed: bool | None = None  # if the open block is signed, whether it is thinking
+        self._streamed: StreamedArguments | None = None
+
+    def feed(self, name: bytes, payload: bytes, /) -> None:
+        try:
+            chunk = parse_chunk(payload)
+        except ValueError:
+            if payload.strip() == b"[DONE]":  # gateways add it
+                return
+            raise
+        writer = self._writer
+        if not self._has_id and chunk.response_id:
+            self._has_id = True
+            writer.set_response_id(chunk.response_id)
+        if chunk.usage_metadata is not None and chunk.usage_metadata != self._counts:
+            self._count(chunk.usage_metadata)
+        for candidate in chunk.candidates or ():
+            if candidate is not None and not candidate.index:
+                if candidate.content is not None and candidate.content.parts:
+                    self._parts(candidate.content.parts, payload)
+                if candidate.finish_reason:
+                    self._stop(candidate.finish_reason, candidate.finish_message)
+                break
+        if chunk.error:
+            raise ReplyError.from_payload(payload)
+        feedback = chunk.prompt_feedback
+        if feedback and feedback.block_reason and feedback.block_reason != "BLOCKED_REASON_UNSPECIFIED":
+            text = _explained(f"the prompt was blocked ({feedback.block_reason})", feedback.block_reason_message)
+            writer.set_stop_reason(ReplyError(text, "content_filter"), feedback.block_reason)
+
+    def _parts(self, parts: list[Part | None], payload: bytes) -> None:
+        whole: list[dict[str, Any]] | None = None
+        for index, part in enumerate(parts):
+            if part is None:
+                continue
+            if part.function_call is not None:
+                self._text(Part(part.text, part.thought))
+                self._call(part.function_call, part.thought_signature)
+            elif part.text is not None:
+                self._text(part)
+            else:
+                # It may be of any kind, even a new one, so it is parsed again, whole.
+                whole = whole or whole_parts(payload)
+                data = {name: value for name, value in whole[index].items() if value is not None}
+                if data.keys() - {"thought", "thoughtSignature"}:
+                    self._end_text()
+                    self._writer.server_item(data)
+                else:
+                    self._text(part)
+
+    def _text(self, part: Part) -> None:
+        writer, thought, signature = self._writer, bool(part.thought), part.thought_signature
+        if not (part.text or signature):
+            return
+        # A signature often comes in an empty last part, and belongs to the block before. A block holds only one.
+        if self._signed is not None and (signature or self._signed != thought):
+            self._end_text()
+        if signature:
+            (writer.start_thinking if thought else writer.start_text)(_TEXT)
+            writer.sign(_TEXT, signature)
+            self._signed = thought
+        if thought:
+            writer.thinking(_TEXT, part.text)
+        else:
+            writer.text(_TEXT, part.text)
+
+    def _end_text(self) -> None:
+        self._writer.end(_TEXT)
+        self._signed = None
+
+    def _call(self, call: FunctionCall, signature: str | None) -> None:
+        writer = self._writer
+        if call.name:
+            self._cut_call()
+            self._end_text()
+            writer.start_tool_call(_CALL, call.id, call.name)
+            self._streamed = StreamedArguments()
+        if self._streamed is None:
+            return
+        writer.sign(_CALL, signature)
+        for piece in call.partial_args or ():
+            writer.arguments(_CALL, self._streamed.add(piece))
+        if call.args:
+            writer.arguments(_CALL, call.args if isinstance(call.args, str) else encode_json(call.args).decode())
+        if not call.will_continue:
+            writer.arguments(_CALL, self._streamed.close() if writer.written(_CALL) else "{}")
+            writer.end(_CALL)
+            self._streamed = None
+
+    def _cut_call(self) -> None:
+        self._writer.end(_CALL, cut=True)
+        self._streamed = None
+
+    def _stop(self, reason: str, message: str | None) -> None:
+        if reason == "FINISH_REASON_UNSPECIFIED":  # the enum's zero, which gateways write in every chunk
+            return
+        self._cut_call()
+        if reason in _FAILURES:
+            error = ReplyError(_explained(f"the model stopped with {reason}", message), _FAILURES[reason])
+            self._writer.set_stop_reason(error, reason)
+        else:
+            self._writer.set_stop_reason("length" if reason in ("MAX_TOKENS", "CONTINUATION") else "stop", reason)
+
+    def _count(self, new: Counts) -> None:
+        old, self._counts = self._counts, new
+        if new.prompt_token_count is None:
+            new.prompt_token_count = old.prompt_token_count
+        if new.cached_content_token_count is None:
+            new.cached_content_token_count = old.cached_content_token_count
+        if new.tool_use_prompt_token_count is None:
+            new.tool_use_prompt_token_count = old.tool_use_prompt_token_count
+        if new.candidates_token_count is None:
+            new.candidates_token_count = old.candidates_token_count
+        if new.thoughts_token_count is None:
+            new.thoughts_token_count = old.thoughts_token_count
+        if new != old:
+            cached = new.cached_content_token_count or 0
+            self._writer.set_usage(
+                # What Google's own tools fetched is charged as input.
+                input=max((new.prompt_token_count or 0) - cached, 0) + (new.tool_use_prompt_token_count or 0),
+                output=(new.candidates_token_count or 0) + (new.thoughts_token_count or 0),
+                cache_read=cached,
+            )
+
+
+def _explained(text: str, detail: str | None) -> str:
+    return f"{text}: {detail}" if detail else text

@@ -1,0 +1,122 @@
+"""Builds a streamGenerateContent request."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from anyio_events import Model
+from anyio_events.provider import Request, WireRequest, encode_json
+
+from .._shared.quirks import read_quirks
+from ._contents import build_contents
+from ._options import GoogleOptions
+from ._quirks import Quirks
+
+# 512 is the least that every model with a budget takes.
+_BUDGETS = {"off": 0, "minimal": 512, "low": 2048, "medium": 8192}
+# Every model with levels takes low, medium and high. Only the catalogue knows which take more.
+_SAFE_LEVELS = {"off": "low", "minimal": "low", "xhigh": "high", "max": "high"}
+_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
+_MAPS_OF_SCHEMAS = ("properties", "$defs", "definitions")
+_HOLDERS_OF_SCHEMAS = ("items", "prefixItems", "anyOf", "allOf", "oneOf", "additionalProperties")
+
+
+def build_request(request: Request) -> WireRequest:
+    quirks = read_quirks(request.model, Quirks)
+    options: GoogleOptions = request.options or GoogleOptions()
+    tools = _tools(request, options)
+    config = _given(
+        maxOutputTokens=request.max_tokens,
+        temperature=request.temperature,
+        topP=options.top_p,
+        topK=options.top_k,
+        seed=options.seed,
+        stopSequences=list(options.stop_sequences),
+        thinkingConfig=_thinking(request, options, quirks),
+    )
+    system = [request.context.system_prompt or ""]
+    if (schema := request.output_schema) is not None:
+        if quirks.schema_with_tools or not tools:
+            config |= {"responseMimeType": "application/json", "responseJsonSchema": _without_const(schema)}
+        else:
+            system.append(f"Answer with nothing but JSON that follows this schema: {encode_json(schema).decode()}")
+    body = _given(
+        contents=build_contents(request.turns(), quirks),
+        systemInstruction=_given(parts=[{"text": text} for text in system if text.strip()]),
+        tools=tools,
+        toolConfig=_tool_config(request, options, quirks),
+        generationConfig=config,
+        safetySettings=[{"category": harm, "threshold": limit} for harm, limit in options.safety_settings.items()],
+        cachedContent=options.cached_content,
+    )
+    return WireRequest(_path(request.model), body)
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value not in (None, [], {})}
+
+
+def _path(model: Model) -> str:
+    has_version = re.search(r"/v[0-9]+(?:(?:alpha|beta)[0-9]*)?/*$", urlsplit(model.base_url or "").path)
+    collection = "tunedModels/" if model.id.startswith("tunedModels/") else "models/"
+    name = collection + quote(model.id.removeprefix(collection), safe="")
+    # Only v1beta has the "-latest" aliases and the previews.
+    return f"{'' if has_version else '/v1beta'}/{name}:streamGenerateContent?alt=sse"
+
+
+def _thinking(request: Request, options: GoogleOptions, quirks: Quirks) -> dict[str, Any]:
+    level, budget = options.thinking_level, options.thinking_budget
+    if (asked := request.reasoning) and level is None and budget is None:
+        if quirks.gemini_thinking == "budget":
+            budget = _BUDGETS.get(asked, quirks.largest_thinking_budget)
+            if request.max_tokens:  # thinking counts against the limit, so leave room for an answer
+                budget = min(budget, max(request.max_tokens * 3 // 4, _BUDGETS["minimal"]))
+        elif request.model.reasoning_levels is None:
+            level = _SAFE_LEVELS.get(asked, asked)
+        elif asked == "off":
+            budget = 0
+        else:
+            level = asked
+    include = options.include_thoughts
+    if include is None and (level or budget):
+        include = True
+    return _given(thinkingLevel=level and level.upper(), thinkingBudget=budget, includeThoughts=include)
+
+
+def _tools(request: Request, options: GoogleOptions) -> list[Mapping[str, Any]]:
+    functions = [
+        {"name": tool.name, "description": tool.description, "parametersJsonSchema": _without_const(tool.parameters)}
+        for tool in request.context.tools
+    ]
+    return [{"functionDeclarations": functions}, *options.server_tools] if functions else [*options.server_tools]
+
+
+def _tool_config(request: Request, options: GoogleOptions, quirks: Quirks) -> dict[str, Any]:
+    config: dict[str, Any] = {}
+    if request.context.tools:
+        if choice := request.tool_choice:
+            config["functionCallingConfig"] = (
+                {"mode": _MODES[choice]} if choice in _MODES else {"mode": "ANY", "allowedFunctionNames": [choice]}
+            )
+        if options.server_tools and quirks.server_tool_invocations:
+            config["includeServerSideToolInvocations"] = True
+    return config
+
+
+def _without_const(schema: Any) -> Any:
+    """Gemini ignores ``const``, and keeps to an ``enum`` of one."""
+    if isinstance(schema, list | tuple):
+        return [_without_const(each) for each in schema]
+    if not isinstance(schema, Mapping):
+        return schema
+    copy = dict(schema)
+    if "const" in copy:
+        copy["enum"] = [copy.pop("const")]
+    for name in copy.keys() & _MAPS_OF_SCHEMAS:
+        copy[name] = {key: _without_const(value) for key, value in copy[name].items()}
+    for name in copy.keys() & _HOLDERS_OF_SCHEMAS:
+        copy[name] = _without_const(copy[name])
+    return copy
