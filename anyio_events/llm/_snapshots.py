@@ -9,12 +9,14 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from operator import itemgetter
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 
 from ._content import AssistantContent, TextContent, ThinkingContent, ToolCall
 from ._messages import AssistantMessage
+from ._usage import Usage
 
 _position = itemgetter(0)
 
@@ -94,7 +96,8 @@ class Transcript:
         self.blocks: list[Block] = []
         self.log: list[Block | None] = []  # what each change touched; None is the head
         self.head = head  # all but the content
-        self._heads = [(0, head)]
+        self._make_usage: Callable[[], Usage] | None = None  # overrides the head's
+        self._heads: list[tuple[int, AssistantMessage, Callable[[], Usage] | None]] = [(0, head, None)]
         self._snapshot = (0, head)
 
     def add_block(self, empty: AssistantContent) -> Block:
@@ -111,8 +114,13 @@ class Transcript:
         self.head = head = _Unfrozen((), self.head)
         for name, value in changes.items():
             object.__setattr__(head, name, value)
+        self.change_usage(None if "usage" in changes else self._make_usage)
+
+    def change_usage(self, make: Callable[[], Usage] | None) -> None:
+        """Some vendors count again with every delta, so a usage is made only for a snapshot that is read."""
+        self._make_usage = make
         self.log.append(None)
-        self._heads.append((len(self.log), head))
+        self._heads.append((len(self.log), self.head, make))
 
     def at(self, position: int) -> AssistantMessage:
         known, message = self._snapshot
@@ -123,7 +131,10 @@ class Transcript:
         # In order of first change, so a block that is new since the last snapshot comes right after the others.
         for block in dict.fromkeys(changes) if len(changes) > 1 else changes:
             if block is None:
-                message = self._heads[bisect_right(self._heads, position, key=_position) - 1][1]
+                _, message, make_usage = self._heads[bisect_right(self._heads, position, key=_position) - 1]
+                if make_usage is not None:
+                    message = _Unfrozen((), message)
+                    object.__setattr__(message, "usage", make_usage())
             elif block.versions[0][0] > position:
                 del content[block.index :]
             elif block.index < len(content):

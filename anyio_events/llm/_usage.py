@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -110,19 +111,22 @@ class Prices:
 
 
 class UsageTally:
-    """The latest figures that a vendor gave for one reply."""
+    """The latest figures that a vendor gave for one reply. It never changes, so a snapshot can read it later."""
 
-    def __init__(self, prices: Prices | None) -> None:
+    __slots__ = ("_figures", "_prices")
+
+    def __init__(self, prices: Prices | None, figures: Sequence[Any] = (None,) * 6) -> None:
         self._prices = prices
-        self._figures: list[Any] = [None] * 6
+        self._figures = figures
 
-    def update(self, figures: tuple[float | None, ...]) -> bool:
-        """Take input, output, cache reads, cache writes, long writes and cost. Tells whether anything changed."""
-        before = self._figures
-        self._figures = [
-            new if new is not None and 0 <= new < _ABSURD else old for new, old in zip(figures, before, strict=True)
-        ]
-        return self._figures != before
+    def updated(self, figures: tuple[float | None, ...]) -> UsageTally:
+        """With newer input, output, cache reads, cache writes, long writes and cost. Itself, if nothing changed."""
+        merged = None
+        for index, figure in enumerate(figures):
+            if figure is not None and figure != self._figures[index] and 0 <= figure < _ABSURD:
+                merged = merged or list(self._figures)
+                merged[index] = figure
+        return self if merged is None else UsageTally(self._prices, merged)
 
     def usage(self, final: bool = False) -> Usage:
         *counts, long_writes, charged = self._figures

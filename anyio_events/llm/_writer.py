@@ -210,8 +210,10 @@ class MessageWriter:
         ``cache_write_long`` is the part of ``cache_write`` that has the long-lived price. ``cost`` is the vendor's
         own figure, in dollars.
         """
-        if self._tally.update((input, output, cache_read, cache_write, cache_write_long, cost)):
-            self._transcript.change_head(usage=self._tally.usage())
+        tally = self._tally.updated((input, output, cache_read, cache_write, cache_write_long, cost))
+        if tally is not self._tally:
+            self._tally = tally
+            self._transcript.change_usage(tally.usage)
 
     def set_stop_reason(
         self, reason: Literal["stop", "length", "toolUse"] | ReplyError, raw: str | None = None

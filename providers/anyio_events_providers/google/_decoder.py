@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from msgspec.structs import astuple
+
 from anyio_events import FailureKind, ReplyError
 from anyio_events.provider import MessageWriter, Request, encode_json
 
@@ -43,7 +45,7 @@ class GoogleDecoder:
     def __init__(self, writer: MessageWriter, request: Request) -> None:
         self._writer = writer
         self._has_id = False
-        self._counts = Counts()
+        self._counts = self._last_counts = Counts()  # all that is known, and what the last chunk said
         self._signed: bool | None = None  # if the open block is signed, whether it is thinking
         self._streamed: StreamedArguments | None = None
 
@@ -58,8 +60,10 @@ class GoogleDecoder:
         if not self._has_id and chunk.response_id:
             self._has_id = True
             writer.set_response_id(chunk.response_id)
-        if chunk.usage_metadata is not None and chunk.usage_metadata != self._counts:
-            self._count(chunk.usage_metadata)
+        counts = chunk.usage_metadata
+        if counts is not None and counts != self._last_counts:
+            self._last_counts = counts
+            self._count(counts)
         for candidate in chunk.candidates or ():
             if candidate is not None and not candidate.index:
                 if candidate.content is not None and candidate.content.parts:
@@ -147,26 +151,19 @@ class GoogleDecoder:
         else:
             self._writer.set_stop_reason("length" if reason in ("MAX_TOKENS", "CONTINUATION") else "stop", reason)
 
-    def _count(self, new: Counts) -> None:
-        old, self._counts = self._counts, new
-        if new.prompt_token_count is None:
-            new.prompt_token_count = old.prompt_token_count
-        if new.cached_content_token_count is None:
-            new.cached_content_token_count = old.cached_content_token_count
-        if new.tool_use_prompt_token_count is None:
-            new.tool_use_prompt_token_count = old.tool_use_prompt_token_count
-        if new.candidates_token_count is None:
-            new.candidates_token_count = old.candidates_token_count
-        if new.thoughts_token_count is None:
-            new.thoughts_token_count = old.thoughts_token_count
-        if new != old:
-            cached = new.cached_content_token_count or 0
-            self._writer.set_usage(
-                # What Google's own tools fetched is charged as input.
-                input=max((new.prompt_token_count or 0) - cached, 0) + (new.tool_use_prompt_token_count or 0),
-                output=(new.candidates_token_count or 0) + (new.thoughts_token_count or 0),
-                cache_read=cached,
-            )
+    def _count(self, counts: Counts) -> None:
+        # Google leaves out counts of zero, so whole figures replace all the earlier ones. Others only add to them.
+        if counts.total_token_count is None or counts.candidates_token_count is None:
+            pairs = zip(astuple(counts), astuple(self._counts), strict=True)
+            counts = Counts(*[old if new is None else new for new, old in pairs])
+        self._counts = counts
+        cached = counts.cached_content_token_count or 0
+        self._writer.set_usage(
+            # What Google's own tools fetched is charged as input.
+            input=(counts.prompt_token_count or 0) - cached + (counts.tool_use_prompt_token_count or 0),
+            output=(counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0),
+            cache_read=cached,
+        )
 
 
 def _explained(text: str, detail: str | None) -> str:

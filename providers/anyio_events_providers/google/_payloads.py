@@ -58,6 +58,7 @@ class Counts(_Payload):
     tool_use_prompt_token_count: int | None = None
     candidates_token_count: int | None = None
     thoughts_token_count: int | None = None
+    total_token_count: int | None = None
 
 
 class Chunk(_Payload):
