@@ -8,7 +8,7 @@ from anyio_events import ReplyError
 from anyio_events.provider import Request, WireRequest
 
 from .._shared.openai import fields
-from .._shared.openai.output import output_format, system_prompt
+from .._shared.openai.output import chat_format, output_format, system_prompt
 from .._shared.quirks import read_quirks
 from ._messages import build_messages
 from ._options import OpenAIChatOptions
@@ -31,7 +31,7 @@ def build_request(request: Request) -> WireRequest:
         stream_options={"include_usage": True} if quirks.stream_usage else None,
         store=False if quirks.store else None,
         temperature=fields.temperature(request, quirks, effort),
-        response_format=asked and _response_format(asked),
+        response_format=chat_format(asked),
         reasoning_format=quirks.reasoning_format,
         top_p=options.top_p,
         stop=options.stop,
@@ -45,11 +45,6 @@ def build_request(request: Request) -> WireRequest:
     if quirks.max_tokens_field and request.max_tokens is not None:
         body[quirks.max_tokens_field] = request.max_tokens
     return WireRequest("/chat/completions", body, fields.session_headers(request, quirks))
-
-
-def _response_format(asked: dict[str, Any]) -> dict[str, Any]:
-    rest = {name: value for name, value in asked.items() if name != "type"}
-    return {"type": "json_schema", "json_schema": rest} if rest else asked
 
 
 def _tool_fields(request: Request, quirks: Quirks, options: OpenAIChatOptions) -> dict[str, Any]:

@@ -10,8 +10,11 @@ from anyio_events.provider import MessageWriter, Request, payload_parser
 
 from .._shared.openai.parts import text_in
 from .._shared.openai.usage import UsageReader
+from .._shared.quirks import read_quirks
 from ._items import Item, Reasoning, Streamed, new_item
 from ._payloads import Event, Response
+from ._quirks import Quirks
+from ._request import output_limit
 
 _parse_event = payload_parser(Event)
 
@@ -31,6 +34,8 @@ _ENDINGS = ("completed", "incomplete", "failed", "cancelled")
 
 class ResponsesDecoder:
     def __init__(self, writer: MessageWriter, request: Request) -> None:
+        quirks = read_quirks(request.model, Quirks)
+        self._unreported_limit = None if quirks.reports_length else output_limit(request, quirks)
         self._writer = writer
         self._usage = UsageReader(writer)
         self._by_kind: defaultdict[str, list[Item]] = defaultdict(list)
@@ -134,7 +139,8 @@ class ResponsesDecoder:
             raise failure  # so that it can be retried
         reason = response.incomplete_details and response.incomplete_details.reason
         if status != "incomplete":
-            self._writer.set_stop_reason("stop", response.status or status)
+            cut = self._unreported_limit and self._writer.partial.usage.output >= self._unreported_limit
+            self._writer.set_stop_reason("length" if cut else "stop", response.status or status)
         elif reason == "content_filter":
             self._writer.set_stop_reason(ReplyError("a content filter stopped the reply", "content_filter"), reason)
         else:

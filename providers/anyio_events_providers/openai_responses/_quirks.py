@@ -21,3 +21,7 @@ class Quirks(CommonQuirks, frozen=True, kw_only=True):
     encrypted_reasoning: bool = True
     #: Whether tools say ``strict: false``. Without it, OpenAI makes their optional parameters required.
     tool_strict_field: bool = True
+    #: Send a schema as Chat Completions' ``response_format`` too. llama.cpp ignores ``text.format``, and obeys that.
+    chat_response_format: bool = False
+    #: False where a reply that reached the limit on output is called ``completed`` (llama.cpp). Its usage then tells.
+    reports_length: bool = True

@@ -7,7 +7,7 @@ from typing import Any
 from anyio_events.provider import Request, WireRequest
 
 from .._shared.openai import fields
-from .._shared.openai.output import output_format, system_prompt
+from .._shared.openai.output import chat_format, output_format, system_prompt
 from .._shared.quirks import read_quirks
 from ._input import build_input
 from ._options import OpenAIResponsesOptions
@@ -25,25 +25,29 @@ def build_request(request: Request) -> WireRequest:
     effort = options.reasoning_effort or fields.effort(request.reasoning, quirks)
     summary = "auto" if quirks.reasoning_summary and effort not in (None, "none") else None
     encrypted = quirks.encrypted_reasoning and request.model.reasoning_levels != ()
-    limit = request.max_tokens if quirks.max_output_tokens else None
 
     body = fields.without_none(
         model=request.model.id,
         input=[{"role": quirks.system_role, "content": system}, *items] if system else items,
         stream=True,
         store=options.store if quirks.store or options.store else None,
-        max_output_tokens=limit and max(limit, _LOWEST_LIMIT),
+        max_output_tokens=output_limit(request, quirks),
         temperature=fields.temperature(request, quirks, effort),
         reasoning=fields.without_none(effort=effort, summary=options.reasoning_summary or summary) or None,
         include=list(dict.fromkeys([*options.include, *(["reasoning.encrypted_content"] if encrypted else ())]))
         or None,
         text=fields.without_none(format=asked, verbosity=options.verbosity) or None,
+        response_format=chat_format(asked) if quirks.chat_response_format else None,
         top_p=options.top_p,
         service_tier=options.service_tier,
         **_tool_fields(request, quirks, options),
         **fields.cache_fields(request, quirks),
     )
     return WireRequest("/responses", body, fields.session_headers(request, quirks))
+
+
+def output_limit(request: Request, quirks: Quirks) -> int | None:
+    return max(request.max_tokens, _LOWEST_LIMIT) if request.max_tokens and quirks.max_output_tokens else None
 
 
 def _tool_fields(request: Request, quirks: Quirks, options: OpenAIResponsesOptions) -> dict[str, Any]:

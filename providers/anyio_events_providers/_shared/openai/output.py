@@ -19,7 +19,7 @@ _FORMATS = (None, "date-time", "time", "date", "duration", "email", "hostname", 
 
 
 def output_format(request: Request, quirks: CommonQuirks) -> dict[str, Any] | None:
-    """The format as Responses takes it. Chat Completions nests all but its ``type``."""
+    """The format as Responses takes it."""
     schema = request.output_schema
     if schema is None or quirks.structured_output == "prompt":
         return None
@@ -33,6 +33,12 @@ def output_format(request: Request, quirks: CommonQuirks) -> dict[str, Any] | No
         closed = closed_schema(schema, require_all=True, unsupported=_ONLY_DESCRIBED)
         asked |= {"schema": closed, "strict": True} if _make_strict(closed) else {"strict": False}
     return asked
+
+
+def chat_format(asked: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
+    """The same format, as Chat Completions takes it."""
+    rest = {name: value for name, value in (asked or {}).items() if name != "type"}
+    return {"type": "json_schema", "json_schema": rest} if rest else asked
 
 
 def system_prompt(request: Request, quirks: CommonQuirks, asked: Mapping[str, Any] | None) -> str:
