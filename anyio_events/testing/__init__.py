@@ -1,7 +1,18 @@
 """Test code that uses models, with no key and no network. Importing this needs neither pytest nor Hypothesis."""
 
+from ._encoders import encode_reply
 from ._model import ScriptedModel
 from ._protocol import check_protocol
+from ._responses import ServerRequest, ServerResponse
 from ._script import ScriptedReply
+from ._server import LoopbackServer
 
-__all__ = ["ScriptedModel", "ScriptedReply", "check_protocol"]
+__all__ = [
+    "LoopbackServer",
+    "ScriptedModel",
+    "ScriptedReply",
+    "ServerRequest",
+    "ServerResponse",
+    "check_protocol",
+    "encode_reply",
+]

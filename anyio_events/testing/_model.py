@@ -50,7 +50,7 @@ class ScriptedModel(InProcessModel):
 
     async def generate(self, request: Request, writer: MessageWriter) -> None:
         """Write the next reply."""
-        reply = as_reply(await self._script.answer(request))
+        reply = as_reply(await self._script.record(request)())
         usage = reply.usage
         if usage:
             writer.set_usage(input=usage.input, cache_read=usage.cache_read, cache_write=usage.cache_write)

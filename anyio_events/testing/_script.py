@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, Literal, TypeAlias, get_args
 
 import attrs
@@ -84,16 +85,21 @@ class Script:
     def __init__(self, answers: Iterable[Any], repeat: bool) -> None:
         self._answers = tuple(answers)
         self._repeat = repeat
+        self._taken = 0
         self.requests: list[Any] = []
 
-    async def answer(self, request: object) -> Any:
-        """Record ``request``, and give its answer. Raises :class:`ReplyError` if none is left."""
-        index, count = len(self.requests), len(self._answers)
+    def record(self, request: object) -> Callable[[], Awaitable[Any]]:
+        """Add ``request`` to the list. Returns what gives its answer, or raises :class:`ReplyError` if none is left."""
         self.requests.append(request)
-        if index >= count and not (self._repeat and count):
+        self._taken += 1
+        return partial(self._answer, request, self._taken)
+
+    async def _answer(self, request: object, number: int) -> Any:
+        count = len(self._answers)
+        if number > count and not (self._repeat and count):
             message = f"the script has run out: it has {count} {'reply' if count == 1 else 'replies'}"
-            raise ReplyError(f"{message}, and this is request {index + 1}", "invalid_request")
-        answer = self._answers[index % count]
+            raise ReplyError(f"{message}, and this is request {number}", "invalid_request")
+        answer = self._answers[(number - 1) % count]
         if callable(answer):
             answer = answer(request)
         return await answer if inspect.isawaitable(answer) else answer
