@@ -8,8 +8,8 @@ next one rebuilds only the blocks that changed between the two, in either direct
 from __future__ import annotations
 
 from bisect import bisect_right
-from operator import itemgetter
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import attrs
