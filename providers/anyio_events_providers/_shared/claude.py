@@ -48,7 +48,7 @@ class ClaudeQuirks(msgspec.Struct, frozen=True, kw_only=True):
     #: and on Bedrock's GPT-5, GPT-6 and Grok.
     temperature: bool = True
     #: Whether the API's own field for an output schema works. If False, the system prompt asks for the schema. False
-    #: before Claude 4.5 (but for Opus 4.1), on servers that ignore the field, and on Bedrock's Nova and Llama.
+    #: before Claude 4.5 (but for Opus 4.1), on llama.cpp, which ignores the field, and on Bedrock's Nova and Llama.
     native_output_schema: bool = True
     #: Whether the one-hour cache is accepted. False on Bedrock's Nova, and on its Claudes before 4.5.
     long_cache: bool = True

@@ -31,11 +31,12 @@ class MessagesDecoder:
 
     def feed(self, name: bytes, payload: bytes, /) -> None:
         if name != b"content_block_delta":
-            return self._feed_other(name, payload)
+            self._feed_other(name, payload)
+            return
         event = _parse_delta(payload)
         delta, key = event.delta, event.index
         if delta is None:
-            return None
+            return
         held = self._held.get(key)
         if held is not None and held.item is not None:
             if delta.partial_json:
@@ -52,12 +53,11 @@ class MessagesDecoder:
         elif delta.type == "signature_delta" and delta.signature:
             self._writer.start_thinking(key)
             self._hold(key).signature.append(delta.signature)
-        elif delta.type == "citations_delta" and isinstance(
-            cited := _parse_rare_delta(payload).delta.get("citation"), dict
-        ):
-            self._writer.start_text(key)
-            self._hold(key).citations.append(cited)
-        return None
+        elif delta.type == "citations_delta":
+            citation = _parse_rare_delta(payload).delta.get("citation")
+            if isinstance(citation, dict):
+                self._writer.start_text(key)
+                self._hold(key).citations.append(citation)
 
     def _feed_other(self, name: bytes, payload: bytes) -> None:
         match name:
@@ -87,9 +87,10 @@ class MessagesDecoder:
         if message := event.message or event.delta:
             self._writer.set_response_id(message.id)
             self._count(message.usage)
-            for position, block in enumerate(message.content or ()):
-                self._start(position, block)
-                self._release(position)
+            if message.content and not self._writer.has_content:
+                for position, block in enumerate(message.content):
+                    self._start(position, block)
+                    self._end(position)
             if message.stop_reason:
                 self._release_all()
                 details = message.stop_details

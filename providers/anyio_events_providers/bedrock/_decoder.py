@@ -26,7 +26,7 @@ class ConverseDecoder:
         if name == b"contentBlockDelta":
             event = _parse_block(payload)
             delta, key = event.delta, event.content_block_index
-            if delta is not None and delta.text and not self._held:
+            if delta is not None and delta.text and delta.reasoning_content is None and not self._held:
                 self._with_text.add(key)
                 self._writer.text(key, delta.text)
             elif delta is not None:

@@ -13,20 +13,24 @@ from .._shared.roles import alternate
 from ._quirks import Quirks
 
 
-def without_server_items(turns: Iterable[Turn], *, keep_tool_work: bool) -> list[Turn]:
-    """The turns without what can't go back: bare citations, and the work of system tools that are no longer on."""
-    return [
-        AssistantTurn(
-            [
-                part
-                for part in turn.content
-                if not isinstance(part, ServerItem) or (keep_tool_work and "citationsContent" not in part.data)
-            ]
-        )
-        if isinstance(turn, AssistantTurn)
-        else turn
-        for turn in turns
-    ]
+def replayable(turns: Iterable[Turn], quirks: Quirks, *, system_tools: bool) -> Iterator[Turn]:
+    """The turns without what can't go back.
+
+    That is bare citations, the work of system tools that are no longer on, and signatures for a model that is known
+    not to be Claude.
+    """
+    signatures = quirks.bedrock_reasoning in ("claude", "native")
+    for turn in turns:
+        if not isinstance(turn, AssistantTurn):
+            yield turn
+            continue
+        parts = []
+        for part in turn.content:
+            if isinstance(part, ThinkingContent) and not (signatures or part.redacted):
+                part = ThinkingContent(part.thinking)
+            if not isinstance(part, ServerItem) or (system_tools and "citationsContent" not in part.data):
+                parts.append(part)
+        yield AssistantTurn(parts)
 
 
 def to_messages(turns: Sequence[Turn], quirks: Quirks, *, has_tools: bool) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from anyio_events.provider import Request, ToolResultsTurn, WireRequest, encode_
 from .._shared.claude import plan_thinking, system_and_schema, tool_schema
 from .._shared.claude_turns import cacheable_ends, prompted, sendable
 from .._shared.quirks import read_quirks
-from ._messages import to_messages, without_server_items
+from ._messages import replayable, to_messages
 from ._options import BedrockOptions
 from ._quirks import Quirks
 
@@ -47,7 +47,7 @@ def build_request(request: Request) -> WireRequest:
         else:
             tools = []
 
-    turns = without_server_items(turns, keep_tool_work=bool(options.system_tools and tools))
+    turns = list(replayable(turns, quirks, system_tools=bool(options.system_tools and tools)))
     turns = sendable(turns, signed_thinking=replay, unsigned_thinking=quirks.unsigned_thinking)
     prefill = quirks.prefill and quirks.claude_thinking != "adaptive" and not thinks
     messages = to_messages(prompted(turns, request, prefill=prefill), quirks, has_tools=bool(tools))
