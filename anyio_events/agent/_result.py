@@ -1,0 +1,69 @@
+"""What a tool gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import msgspec
+
+from ..llm._content import ImageContent, TextContent, UserContent
+from ..llm._json import encode_json
+from ..llm._messages import _text, _user_content
+
+
+@attrs.frozen
+class ToolResult:
+    """The outcome of a tool call. A tool returns one when text or JSON is not enough.
+
+    Attributes:
+        content: Text and images for the model.
+        details: Data for the application. It is stored in the history, but never sent to a model.
+        is_error: Whether the call failed.
+        ends_run: Ask for no reply to this turn's results. Queued messages are still answered.
+    """
+
+    content: tuple[UserContent, ...] = attrs.field(default=(), converter=_user_content)
+    details: Any = attrs.field(default=None, kw_only=True, hash=False)
+    is_error: bool = attrs.field(default=False, kw_only=True)
+    ends_run: bool = attrs.field(default=False, kw_only=True)
+
+    @property
+    def text(self) -> str:
+        """All of its text."""
+        return _text(self.content)
+
+
+class ToolError(Exception):
+    """Raised by a tool to give the model an error result with exactly this text."""
+
+
+def as_result(value: Any) -> ToolResult:
+    if isinstance(value, ToolResult):
+        return value
+    if value is None:
+        return ToolResult()
+    if isinstance(value, str | TextContent | ImageContent) or (
+        isinstance(value, list | tuple) and any(isinstance(each, TextContent | ImageContent) for each in value)
+    ):
+        return ToolResult(value)
+    return ToolResult(encode_json(msgspec.to_builtins(value, enc_hook=_plain)).decode())
+
+
+def error_result(error: BaseException) -> ToolResult:
+    return ToolResult(_describe(error), is_error=True)
+
+
+def _plain(value: Any) -> object:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    # The tool has done its work by now, so a value with no JSON form must not turn it into a failure.
+    return dict(value) if isinstance(value, Mapping) else str(value)
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return "\n".join(map(_describe, error.exceptions))
+    text, name = str(error), type(error).__name__
+    return (text if isinstance(error, ToolError) else f"{name}: {text}") if text else name
