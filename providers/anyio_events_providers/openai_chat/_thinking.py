@@ -40,7 +40,7 @@ class Thinking:
         if piece.get("signature") or piece.get("data"):
             self._signed = True
             if self._key == _FIRST:
-                self._writer.start_thinking(_FIRST, redacted=not field)
+                self._writer.start_thinking(_FIRST)
         return text
 
     def end(self) -> None:
