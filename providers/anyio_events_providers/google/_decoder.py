@@ -153,7 +153,7 @@ class GoogleDecoder:
 
     def _count(self, counts: Counts) -> None:
         # Google leaves out counts of zero, so whole figures replace all the earlier ones. Others only add to them.
-        if counts.total_token_count is None or counts.candidates_token_count is None:
+        if counts.total_token_count is None or not (counts.candidates_token_count or counts.thoughts_token_count):
             pairs = zip(astuple(counts), astuple(self._counts), strict=True)
             counts = Counts(*[old if new is None else new for new, old in pairs])
         self._counts = counts
