@@ -6,6 +6,7 @@ from ._protocol import check_protocol
 from ._responses import ServerRequest, ServerResponse
 from ._script import ScriptedReply
 from ._server import LoopbackServer
+from ._wire_check import check_wire
 
 __all__ = [
     "LoopbackServer",
@@ -14,5 +15,6 @@ __all__ = [
     "ServerRequest",
     "ServerResponse",
     "check_protocol",
+    "check_wire",
     "encode_reply",
 ]

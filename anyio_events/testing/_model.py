@@ -40,8 +40,8 @@ class ScriptedModel(InProcessModel):
         **model_fields: Any,
     ) -> None:
         script = Script([reply if callable(reply) else as_reply(reply) for reply in replies], repeat)
-        defaults = {"id": "scripted", "api": "scripted", "provider": "scripted", "script": script}
-        self.__attrs_init__(**defaults | model_fields)  # type: ignore[attr-defined,unused-ignore]
+        defaults: dict[str, Any] = {"id": "scripted", "api": "scripted", "provider": "scripted", "script": script}
+        self.__attrs_init__(**defaults | model_fields)
 
     @property
     def requests(self) -> list[Request]:

@@ -12,10 +12,14 @@ import attrs
 
 from ..llm._content import AssistantContent, TextContent, ThinkingContent
 from ..llm._failures import Failure, FailureKind, ReplyError
-from ..llm._messages import _assistant_content
+from ..llm._messages import AssistantMessage
 from ..llm._usage import Usage
 
 _WORD = re.compile(r"\s*\S{1,16}|\s+")
+
+
+def _as_content(content: str | AssistantContent | Iterable[str | AssistantContent]) -> tuple[AssistantContent, ...]:
+    return AssistantMessage([content] if isinstance(content, AssistantContent) else content).content
 
 
 def _as_error(failure: FailureKind | Failure | ReplyError | None) -> ReplyError | None:
@@ -41,7 +45,7 @@ class ScriptedReply:
         hang: After the content, wait until the stream is aborted.
     """
 
-    content: tuple[AssistantContent, ...] = attrs.field(default=(), converter=_assistant_content)
+    content: tuple[AssistantContent, ...] = attrs.field(default=(), converter=_as_content)
     usage: Usage | None = attrs.field(default=None, kw_only=True)
     stop_reason: Literal["stop", "length"] = attrs.field(default="stop", kw_only=True)
     delay: float = attrs.field(default=0, kw_only=True, validator=attrs.validators.ge(0))

@@ -45,7 +45,7 @@ async def test_each_kind_of_failure_arrives_as_that_kind_after_the_content(api):
 
 
 @pytest.mark.parametrize(
-    ("fault", "kind"), [("cut", "truncated"), ("close", "truncated"), ("reset", "network"), ("stall", "timeout")]
+    ("fault", "kind"), [("cut", "truncated"), ("close", "network"), ("reset", "network"), ("stall", "timeout")]
 )
 async def test_a_fault_after_some_events(fault, kind):
     message = await message_from(ServerResponse("a b c", fault=fault, after=4), idle_timeout=0.3)

@@ -1,0 +1,102 @@
+"""Whatever bytes come, on any wire, in any pieces."""
+
+from functools import partial
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from anyio_events import Context, ReplyError
+from anyio_events.provider import MessageWriter, Request, get_wire
+from anyio_events.testing import check_wire, encode_reply, strategies
+from anyio_events.testing._mutations import ODD_VALUES, with_holes
+from anyio_events.testing._wire_check import check_ending, decode, outline
+from tests.properties.support import EVERY_KIND_OF_BLOCK
+from tests.wires.support import APIS, RECORDINGS, load_recording, plain_model
+
+pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("api", APIS)]
+fewer = settings(max_examples=settings.default.max_examples // 3)
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_whole_split_cut_and_damaged_replies(api, backend):
+    check_wire(api, partial(encode_reply, api), backend=backend)
+
+
+@fewer
+@given(reply=strategies.replies(failures=True), data=st.data())
+async def test_replies_that_end_badly_keep_their_content_however_they_are_split(api, reply, data):
+    body = b"".join(encode_reply(api, reply))
+    events = await decode(get_wire(api), [body])
+    assert outline(await decode(get_wire(api), data.draw(strategies.byte_splits(body)))) == outline(events)
+    message = events[-1].partial
+    assert message.text == "".join(block.text for block in reply.content if block.type == "text")
+    whole = {block.id for block in reply.content if block.type == "toolCall" and block.complete}
+    assert {call.id for call in message.tool_calls} <= whole
+    if reply.failure:
+        kind = reply.failure.failure.kind
+        assert message.failure.kind == ("truncated" if kind == "network" else kind)
+
+
+@fewer
+@given(pieces=st.lists(st.binary(min_size=1) | st.sampled_from([b"data: ", b"event: error\n", b"\n\n", b"{", b"}"])))
+async def test_arbitrary_bytes_are_a_failure(api, pieces):
+    assert (await decode(get_wire(api), pieces))[-1].type == "error"
+
+
+def frames_of(api, body):
+    framer = get_wire(api).framer()
+    return [*framer.feed(body), *framer.feed(b"")]
+
+
+def feed(api, frames):
+    """What the client does with framed events, without its cost. Any other exception is an internal failure there."""
+    events, model = [], plain_model(api)
+    writer = MessageWriter(model, events.append)
+    decoder = get_wire(api).decoder(writer, Request(model, Context("Hi")))
+    try:
+        for name, payload in frames:
+            if name == b"error":
+                raise ReplyError.from_payload(payload)
+            decoder.feed(name, payload)
+            if writer.terminal:
+                break
+    except ValueError:
+        writer.fail(ReplyError("a bad payload", "protocol"))
+    except ReplyError as error:
+        writer.fail(error)
+    check_ending(events, writer.finish().partial)
+
+
+def sweep(api, frames, seen):
+    """Put each odd value in each place of each payload. Places of a shape that is in ``seen`` are skipped."""
+    for at, (name, payload) in enumerate(frames):
+        for before, after in with_holes(payload):
+            shape = name, before[-24:].translate(None, b"0123456789"), before.count(b"{") - before.count(b"}")
+            if shape in seen:
+                continue
+            seen.add(shape)
+            for odd in ODD_VALUES:
+                try:
+                    feed(api, [*frames[:at], (name, before + odd.encode() + after), *frames[at + 1 :]])
+                except Exception as error:
+                    error.add_note(f"event {at}: {before[-200:]} {odd[:30]} {after[:60]}")
+                    raise
+
+
+def test_every_odd_value_in_every_field(api):
+    sweep(api, frames_of(api, b"".join(encode_reply(api, EVERY_KIND_OF_BLOCK))), set())
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_every_odd_value_in_every_field_of_the_recordings(api):
+    paths = sorted(RECORDINGS.glob(f"{api}/*.json"))
+    if not paths:
+        pytest.skip("../shared/recordings is absent")
+    seen = set()
+    for path in paths:
+        frames = frames_of(api, load_recording(path)[1])
+        if len(frames) <= 40:
+            sweep(api, frames, seen)
+    assert seen

@@ -1,0 +1,112 @@
+"""The checkers must fail for what they are there to find."""
+
+import json
+from functools import partial
+
+import attrs
+import pytest
+from hypothesis import Phase, settings
+
+from anyio_events import AssistantMessage, Model
+from anyio_events.provider import MessageWriter, SSEFramer, get_wire
+from anyio_events.testing import check_protocol, check_wire, encode_reply, strategies
+
+
+def valid_events():
+    """start, text_start, text_delta, text_end, toolcall_start, toolcall_delta, toolcall_end, done"""
+    writer = MessageWriter(Model("m", "api", "vendor"), (events := []).append)
+    writer.text(0, "a")
+    writer.start_tool_call(0, "c1", "add")
+    writer.arguments(0, '{"a": 1}')
+    writer.finish()
+    return events
+
+
+def without(at):
+    return lambda events: events[:at] + events[at + 1 :]
+
+
+def changed(at, **fields):
+    return lambda events: [*events[:at], attrs.evolve(events[at], **fields), *events[at + 1 :]]
+
+
+@pytest.mark.parametrize(
+    ("damage", "complaint"),
+    [
+        (lambda events: [], "1 .*no events"),
+        (without(0), "1 .*start must come first"),
+        (without(7), "1 .*terminal event must come last"),
+        (lambda events: events + events[-1:], "1 .*only once"),
+        (without(1), "2 .*has not started"),
+        (changed(1, content_index=1), "2 .*next index is 0"),
+        (changed(2, delta=""), "2 .*delta is empty"),
+        (changed(3, content="b"), "2 .*not the sum"),
+        (without(3), "2 .*has not ended"),
+        (changed(2, delta="b"), r"3 .*at event 2 \(text_delta\)"),
+        (changed(7, message=AssistantMessage(stop_reason="toolUse")), "4 .*0 blocks"),
+        (changed(7, reason="stop"), "4 .*stop reason"),
+        (without(6), "5 .*complete"),
+        (changed(2, delta="\ud83d"), "6 .*surrogate"),
+    ],
+)
+def test_check_protocol_names_the_broken_invariant(damage, complaint):
+    with pytest.raises(AssertionError, match=f"invariant {complaint}"):
+        check_protocol(damage(valid_events()))
+
+
+def test_check_protocol_compares_the_result():
+    events = valid_events()
+    check_protocol(iter(events), events[-1].message)
+    with pytest.raises(AssertionError, match="the result is not the terminal message"):
+        check_protocol(events, events[-2].partial)
+
+
+CHAT = get_wire("openai-completions")
+
+
+class ForgetfulFramer:
+    def feed(self, data):
+        return SSEFramer().feed(data)
+
+
+class TrustingDecoder:
+    def __init__(self, writer, request):
+        self.inner = CHAT.decoder(writer, request)
+
+    def feed(self, name, payload):
+        self.inner.feed(name, payload)
+        if payload != b"[DONE]":
+            len(json.loads(payload)["choices"])
+
+
+def hasty_decoder(writer, request):
+    writer.set_stop_reason("stop")
+    return CHAT.decoder(writer, request)
+
+
+def deaf_decoder(writer, request):
+    writer.text = lambda key, delta: None
+    return CHAT.decoder(writer, request)
+
+
+@pytest.fixture
+def no_shrinking():
+    before = settings.get_current_profile_name()
+    settings.register_profile("search", settings.default, phases=[Phase.generate], max_examples=500)
+    settings.load_profile("search")
+    yield
+    settings.load_profile(before)
+
+
+@pytest.mark.parametrize(
+    ("parts", "complaint"),
+    [
+        ({"framer": ForgetfulFramer}, "depend on how the bytes were split"),
+        ({"decoder": TrustingDecoder}, "the wire raised"),
+        ({"decoder": hasty_decoder}, "presented as whole"),
+        ({"decoder": deaf_decoder}, "was decoded as"),
+    ],
+)
+def test_check_wire_finds_a_faulty_wire(no_shrinking, parts, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        check_wire(attrs.evolve(CHAT, **parts), partial(encode_reply, CHAT.api), replies=strategies.replies())
