@@ -20,7 +20,7 @@ class StreamedArguments:
 
     def add(self, piece: PartialArg) -> str:
         """The text that ``piece`` adds."""
-        if not re.fullmatch(rf"\$(?:{_STEP})++", piece.json_path):
+        if not re.fullmatch(rf"\$(?:{_STEP})+", piece.json_path):
             raise ValueError("an argument has a JSON path that names no single place")
         path = [int(index) if index else a + b + c for a, index, b, c in re.findall(_STEP, piece.json_path)]
         text = "" if self._in_string and path == self._path else self._move_to(path)

@@ -1,0 +1,173 @@
+"""The catalogue loads, and each of its models is asked to reason in a way that it accepts."""
+
+import json
+import re
+import runpy
+from importlib import import_module
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from anyio_events import Context, Prices, Usage, get_model
+from anyio_events.provider import Request, get_wire, list_vendors
+from anyio_events_providers import WIRES, _catalogue
+from anyio_events_providers._catalogue import load_catalogue
+
+from .histories import TOOL
+from .support import decode
+
+LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
+LISTED = sorted(path.stem for path in Path(_catalogue.__file__).parent.glob("*.json"))
+LOCAL = {"ollama", "llamacpp", "vllm", "lmstudio"}
+
+
+def quirks_of(api):
+    return import_module(f"anyio_events_providers.{WIRES[api]}._quirks").Quirks
+
+
+def build(name, level, **fields):
+    model = get_model(name)
+    request = Request(model, Context("Hi", "Be brief.", [TOOL]), reasoning=model.nearest_reasoning(level), **fields)
+    return get_wire(model.api).build(request).body
+
+
+def find(body, name):
+    """The values of all the fields that are called ``name``, at any depth."""
+    if not isinstance(body, dict):
+        return []
+    return [found for key, value in body.items() for found in ([value] if key == name else find(value, name))]
+
+
+def test_every_hosted_vendor_has_a_catalogue_and_others_have_an_empty_one():
+    assert {vendor.name for vendor in list_vendors() if vendor.models()} == set(LISTED)
+    assert len(LISTED) == 16
+    assert not any(map(load_catalogue, LOCAL))
+
+
+@pytest.mark.parametrize("vendor", LISTED)
+def test_every_entry_loads_with_sane_figures_and_known_quirks(vendor):
+    for model_id, model in load_catalogue(vendor).items():
+        assert (model.id, model.provider) == (model_id, vendor)
+        assert min(model.context_window or 1, model.max_tokens or 1) > 0
+        assert list(model.reasoning_levels) == [level for level in LEVELS if level in model.reasoning_levels]
+        assert model.reasoning_levels != ("off",)
+        for prices in [model.prices, *dict(model.prices.tiers).values()] if model.prices else []:
+            rates = [prices.input, prices.output, prices.cache_read, prices.cache_write, prices.cache_write_long]
+            assert all(rate is None or 0 < rate < 2000 for rate in rates)
+        # OpenAI's models may be used on either of its wires.
+        apis = {model.api, "openai-completions"} if vendor in ("openai", "azure") else {model.api}
+        assert model.quirks.keys() <= {name for api in apis for name in quirks_of(api).__struct_fields__}
+        msgspec.convert(model.quirks, quirks_of(model.api))
+
+
+@pytest.mark.parametrize("vendor", LISTED)
+def test_every_model_at_every_level_is_asked_only_for_what_it_accepts(vendor):
+    for model_id, model in load_catalogue(vendor).items():
+        accepted = {"none" if level == "off" else level for level in model.reasoning_levels}
+        for level in LEVELS:
+            body = build(f"{vendor}/{model_id}", level, temperature=0.5)
+            names = ("effort", "reasoning_effort", "thinkingLevel", "maxReasoningEffort", "reasoning_config")
+            assert {word.lower() for name in names for word in find(body, name)} <= accepted, (model_id, level)
+            thinking = [each["type"] for each in find(body, "thinking")]
+            if "off" not in model.reasoning_levels:
+                assert "disabled" not in thinking, (model_id, level)
+                assert 0 not in find(body, "thinkingBudget"), (model_id, level)
+            if "claude" in model_id and {"enabled", "adaptive"} & set(thinking):
+                assert not find(body, "temperature"), (model_id, level)
+            for budget in find(body, "budget_tokens"):
+                assert 1024 <= budget < (find(body, "max_tokens") or find(body, "maxTokens"))[0]
+
+
+@pytest.mark.parametrize("prefix", ["anthropic/", "amazon-bedrock/global.anthropic."])
+@pytest.mark.parametrize(
+    ("name", "level", "kind", "effort", "temperature", "bound"),
+    [
+        ("sonnet-4-6", "xhigh", "adaptive", "max", False, False),
+        ("sonnet-4-6", "minimal", "adaptive", "low", False, False),
+        ("sonnet-4-6", "off", "disabled", None, True, False),
+        ("opus-4-7", "xhigh", "adaptive", "xhigh", False, False),
+        ("opus-4-7", "off", "disabled", None, False, False),
+        ("opus-5", "off", "disabled", None, False, False),
+        ("haiku-5-5", "off", "disabled", None, False, False),
+        ("sonnet-5-5", "off", "between_tools", None, False, False),
+        ("sonnet-5-6", "off", "adaptive", "low", False, True),
+        ("opus-5-5", "off", "adaptive", "low", False, True),
+        ("fable-5", "off", "adaptive", "low", False, False),
+        ("fable-5-1", "max", "adaptive", "max", False, True),
+    ],
+)
+def test_adaptive_claudes(prefix, name, level, kind, effort, temperature, bound):
+    body = build(f"{prefix}claude-{name}", level, temperature=0.5)
+    [thinking] = find(body, "thinking")
+    assert (thinking["type"], "block_binding" in thinking) == (kind, bound)
+    assert (find(body, "effort"), bool(find(body, "temperature"))) == ([effort] if effort else [], temperature)
+
+
+@pytest.mark.parametrize(
+    ("name", "level", "field", "sent"),
+    [
+        ("anthropic/claude-haiku-4-5", "low", "budget_tokens", [2048]),
+        ("amazon-bedrock/us.anthropic.claude-opus-4-5-20251101-v1:0", "low", "budget_tokens", [2048]),
+        ("amazon-bedrock/openai.gpt-oss-120b", "off", "reasoning_effort", ["low"]),
+        ("amazon-bedrock/global.openai.gpt-6-astra", "off", "effort", ["low"]),
+        ("amazon-bedrock/us.amazon.nova-2-lite-v1:0", "max", "maxReasoningEffort", ["high"]),
+        ("openai/gpt-4.1", "high", "reasoning", []),
+        ("openai/gpt-4.1", "high", "temperature", [0.5]),
+        ("openai/gpt-5.1", "max", "effort", ["high"]),
+        ("openai/gpt-5.2", "minimal", "effort", ["low"]),
+        ("openai/gpt-5.4", "off", "effort", ["none"]),
+        ("openai/gpt-5.4", "off", "temperature", [0.5]),
+        ("openai/gpt-5.4", "low", "temperature", []),
+        ("openai/gpt-5.5-pro", "off", "effort", ["medium"]),
+        ("openai/gpt-6.1-sol", "off", "effort", ["low"]),
+        ("xai/grok-4.3", "off", "effort", ["none"]),
+        ("xai/grok-4.7", "off", "effort", ["low"]),
+        ("google/gemini-2.5-flash", "off", "thinkingBudget", [0]),
+        ("google/gemini-2.5-pro", "off", "thinkingBudget", [512]),
+        ("google/gemini-2.5-pro", "max", "thinkingBudget", [32768]),
+        ("google/gemini-3.6-flash", "off", "thinkingLevel", ["MINIMAL"]),
+        ("google/gemini-3.7-flash", "off", "thinkingLevel", ["LOW"]),
+        ("google-vertex/gemini-4-neon", "max", "thinkingLevel", ["XHIGH"]),
+        ("deepseek/deepseek-v4-pro", "off", "thinking", [{"type": "disabled"}]),
+        ("deepseek/deepseek-v4-pro", "low", "reasoning_effort", ["high"]),
+        ("groq/openai/gpt-oss-120b", "off", "reasoning_effort", ["low"]),
+        ("groq/qwen/qwen3.8-27b", "low", "reasoning_format", ["parsed"]),
+        ("zai/glm-5.3", "off", "reasoning_effort", ["low"]),
+        ("openrouter/anthropic/claude-opus-4.7", "off", "temperature", []),
+    ],
+)
+def test_other_families(name, level, field, sent):
+    assert name.partition("/")[2] in load_catalogue(name.partition("/")[0])
+    assert find(build(name, level, temperature=0.5), field) == sent
+
+
+def test_prices_have_tiers_and_long_cache_writes():
+    assert get_model("anthropic/claude-sonnet-4-6").prices == Prices(3, 15, 0.3, 3.75, 6)
+    for vendor in ("google", "google-vertex"):
+        prices = get_model(f"{vendor}/gemini-3.1-pro-preview").prices
+        assert prices.cost(Usage(input=200_000)).total == pytest.approx(0.4)
+        assert prices.cost(Usage(input=250_000)).total == pytest.approx(1.0)
+    assert get_model("openrouter/openrouter/auto").prices is None
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("name", "charged", "total"),
+    [("anthropic/claude-sonnet-4.6", None, 0.0045), ("anthropic/claude-sonnet-4.6", 0.25, 0.25), ("new", None, None)],
+)
+async def test_a_reply_costs_what_the_vendor_says_or_else_the_list_price(name, charged, total):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100, "cost": charged}
+    chunk = {"choices": [{"delta": {"content": "a"}, "finish_reason": "stop"}], "usage": usage}
+    model = get_model(f"openrouter/{name}", base_url="http://127.0.0.1:1")
+    cost = (await decode(model, f"data: {json.dumps(chunk)}\n\n".encode())).usage.cost
+    assert (cost and cost.total) == pytest.approx(total)
+
+
+def test_the_generator_writes_no_price_that_its_source_does_not_know():
+    generator = runpy.run_path(str(Path(__file__).parents[2] / "providers" / "update_catalogue.py"))
+    prices = generator["prices"]
+    assert prices({"input": 1, "output": 2, "cacheRead": 0, "cacheWrite": -1}, claude=True) == {"input": 1, "output": 2}
+    assert prices({"input": -1e6, "output": -1e6}, claude=False) is None
+    assert prices({"input": 1, "output": 2, "tiers": [{"inputTokensAbove": 9, "input": 0}]}, claude=False) is None
+    assert re.search(r"Source: `.+` \d+\.\d+", (generator["CATALOGUE"] / "NOTICE.md").read_text(encoding="utf-8"))
