@@ -151,6 +151,11 @@ class EventStream(Generic[TEvent, TResult]):
 
     # Reading
 
+    @property
+    def unread(self) -> int:
+        """How many events can be read without waiting."""
+        return self._unread
+
     def __aiter__(self) -> Self:
         return self
 
@@ -160,11 +165,11 @@ class EventStream(Generic[TEvent, TResult]):
         loop = self._loop or self._bind()
         self._reading = True
         try:
+            # Also before a wait: on asyncio, a wake-up can overtake the delivery of a scope's cancellation.
+            await loop.checkpoint_if_cancelled()
             if self._unread or self._ended:
                 self._reads_before_yield -= 1
-                if self._reads_before_yield:
-                    await loop.checkpoint_if_cancelled()
-                else:
+                if not self._reads_before_yield:
                     self._reads_before_yield = _YIELD_EVERY
                     await loop.checkpoint()
             while not (self._unread or self._ended):

@@ -103,6 +103,9 @@ class _Repair:
             if isinstance(part, TextContent):
                 if part.text.strip() or (own and part.signature):
                     parts.append(part if own or not (part.signature or part.replay) else TextContent(part.text))
+                elif parts and isinstance(before := parts[-1], TextContent) and not before.signature:
+                    # A blank block is refused, but this may be the space between two cited sentences.
+                    parts[-1] = TextContent(before.text + part.text, None, before.replay)
             elif isinstance(part, ToolCall):
                 waiting = results.get(part.id)
                 result = waiting.popleft() if waiting else None

@@ -165,7 +165,13 @@ _ALL = [
     ),
     _local("ollama", 11434, "OLLAMA_API_KEY", strict_schema=False),
     _local(
-        "llamacpp", 8080, "LLAMA_API_KEY", reasoning_form="template", chat_response_format=True, reports_length=False
+        "llamacpp",
+        8080,
+        "LLAMA_API_KEY",
+        reasoning_form="template",
+        chat_response_format=True,
+        reports_length=False,
+        native_output_schema=False,
     ),
     _local("vllm", 8000, "VLLM_API_KEY", reasoning_form="template"),
     _local("lmstudio", 1234, "LM_API_TOKEN"),

@@ -92,6 +92,20 @@ async def test_every_receive_notices_a_cancelled_scope_and_loses_nothing():
         assert await events.receive() == number
 
 
+async def test_a_receive_in_a_cancelled_scope_is_not_overtaken_by_a_push():
+    events = make_stream()
+
+    async def push():
+        events.push(1)
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(push)
+        with anyio.CancelScope() as scope:
+            scope.cancel()
+            await events.receive()
+    assert scope.cancelled_caught
+
+
 async def test_a_reader_and_a_sender_that_never_wait_still_let_others_run():
     events = make_stream(max_buffer=float("inf"))
     turns = 0

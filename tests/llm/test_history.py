@@ -57,6 +57,10 @@ def test_a_broken_call_goes_back_only_with_the_result_that_explains_it():
     assert turns(message, ToolResultMessage("a", "f", "cut"))[0].content[1] == ToolCall("a", "f", {})
 
 
+def test_a_blank_block_between_two_texts_still_parts_them():
+    assert turns(reply("One.", " ", "Two.")) == [AssistantTurn([TextContent("One. "), TextContent("Two.")])]
+
+
 def test_images_become_a_note_for_a_model_that_takes_none():
     [turn] = turns(UserMessage(ImageContent(b"x", "image/png")), model=attrs.evolve(MODEL, images=False))
     assert "image left out" in turn.content[0].text

@@ -3,9 +3,11 @@
 import json
 import random
 
+import attrs
+import jiter
 import pytest
 
-from anyio_events import AssistantMessage, from_json, to_json
+from anyio_events import AssistantMessage, ToolCall, from_json, to_json
 
 from .support import APIS, decode, exchange, load_recording, plain_model, recordings
 
@@ -30,7 +32,14 @@ async def test_a_recorded_reply_gives_what_is_expected_however_it_is_split(path)
     assert [(e.type, getattr(e, "delta", None)) for e in whole] == [(e.type, getattr(e, "delta", None)) for e in pieces]
     for message in (whole[-1].partial, pieces[-1].partial):
         assert (message.text, message.thinking) == (expected["text"], expected["thinking"])
-        for call, wanted in zip(message.tool_calls, expected["tool_calls"], strict=True):
+        calls = [block for block in message.content if isinstance(block, ToolCall)]
+        if calls != message.tool_calls:
+            # The SDK presents a cut call as whole, without its open string. We keep it out of tool_calls.
+            assert (message.stop_reason, message.tool_calls) == ("length", calls[:-1])
+            calls[-1] = attrs.evolve(
+                calls[-1], arguments=jiter.from_json(calls[-1].raw_arguments.encode(), partial_mode=True)
+            )
+        for call, wanted in zip(calls, expected["tool_calls"], strict=True):
             assert (call.id, call.name, call.arguments) == (
                 wanted["id"] or call.id,
                 wanted["name"],

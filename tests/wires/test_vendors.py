@@ -112,7 +112,7 @@ async def test_a_cloud_finds_its_own_address(name, host, monkeypatch):
 
 @pytest.mark.parametrize("name", [name for name, vendor in VENDORS.items() if vendor.quirks])
 def test_a_vendors_quirks_are_spelt_as_its_wires_read_them(name):
-    shapes = [import_module(f"anyio_events_providers.openai_{wire}._quirks").Quirks for wire in ("chat", "responses")]
+    shapes = [import_module(f"anyio_events_providers.{wire}._quirks").Quirks for wire in WIRES.values()]
     read = [read_quirks(get_model(f"{name}/m"), shape) for shape in shapes]
     assert all(any(hasattr(quirks, quirk) for quirks in read) for quirk in VENDORS[name].quirks)
 

@@ -230,8 +230,7 @@ async def test_a_recorded_reply_goes_back_to_its_model(path):
     history = ["Hi", message, *(ToolResultMessage(each.id, each.name, "Found") for each in message.tool_calls), "Next"]
     await checked_body(MODEL, history)
     sent = (await contents(*history, options=BedrockOptions(system_tools="nova_grounding")))[1]
-    texts = [block.text for block in message.content if block.type == "text" and block.text.strip()]
-    assert [block["text"] for block in sent if "text" in block] == texts
+    assert "".join(block["text"] for block in sent if "text" in block).strip() == message.text.strip()
     assert all(item.data in sent for item in message.server_items if "citationsContent" not in item.data)
 
 

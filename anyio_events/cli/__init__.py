@@ -1,0 +1,5 @@
+"""The ``anyio-events`` command."""
+
+from ._main import main
+
+__all__ = ["main"]

@@ -1,0 +1,42 @@
+"""``anyio-events ask``: one reply."""
+
+from __future__ import annotations
+
+import json
+import sys
+from argparse import Namespace
+
+import anyio
+
+from .. import AssistantMessageEvent, Context, get_model, stream_simple, to_json
+from ..llm._event_json import event_form
+from ._terminal import Printer, UsageError
+
+
+async def run(options: Namespace) -> int:
+    printer = Printer(sys.stderr)
+
+    def show(event: AssistantMessageEvent) -> None:
+        if options.json:
+            # As ASCII, since JSON itself leaves C1 controls unescaped.
+            print(json.dumps(json.loads(to_json(event_form(event)))), flush=True)
+        if not options.json or event.type == "error":
+            printer.show(event)
+
+    try:
+        model = get_model(options.model, base_url=options.base_url)
+        context = Context(sys.stdin.read() if options.prompt == "-" else options.prompt, options.system)
+        events = stream_simple(model, context, reasoning=options.reasoning, max_tokens=options.max_tokens)
+    except ValueError as error:
+        raise UsageError(error) from None
+
+    try:
+        async with events:
+            async for event in events:
+                show(event)
+    finally:
+        # After Ctrl-C, what had arrived is still queued, and then the aborted event.
+        with anyio.CancelScope(shield=True):
+            async for event in events:
+                show(event)
+    return 1 if events.result_nowait().stop_reason in ("error", "aborted") else 0

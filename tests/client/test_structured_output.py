@@ -1,0 +1,105 @@
+"""``output_type=``: a preview while it streams, and a value only if the reply is whole and valid."""
+
+import dataclasses
+import json
+from typing import TypedDict
+
+import attrs
+import msgspec
+import pydantic
+import pytest
+
+from anyio_events import ToolCall, complete, stream
+from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply
+from tests.wires.support import APIS
+
+pytestmark = pytest.mark.anyio
+
+
+@attrs.frozen
+class Attrs:
+    city: str
+    people: int
+
+
+@dataclasses.dataclass
+class Dataclass:
+    city: str
+    people: int
+
+
+class Typed(TypedDict):
+    city: str
+    people: int
+
+
+class Struct(msgspec.Struct):
+    city: str
+    people: int
+
+
+class Pydantic(pydantic.BaseModel):
+    city: str
+    people: int
+
+
+SCHEMA = {
+    "type": "object",
+    "properties": {"city": {"type": "string"}, "people": {"type": "integer"}},
+    "required": ["city", "people"],
+}
+KINDS = [Attrs, Dataclass, Typed, Struct, Pydantic, SCHEMA]
+VALUE = {"city": "Oslo", "people": 700}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+async def test_a_preview_and_then_a_value(kind):
+    model = ScriptedModel(ScriptedReply(json.dumps(VALUE), delta_size=2))
+    async with stream(model, "Hi", output_type=kind) as events:
+        partials = [event.partial async for event in events]
+    assert {"city": "Os"} in [partial.output_preview for partial in partials]
+    assert [partial.output for partial in partials[:-1]] == [None] * (len(partials) - 1)
+    assert partials[-1].output == (VALUE if kind is SCHEMA else kind(**VALUE))
+    assert list(model.requests[0].output_schema["properties"]) == ["city", "people"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("reply", "failure"),
+    [
+        (ScriptedReply('{"city": "Oslo"}'), "protocol"),
+        (ScriptedReply('{"city": "Oslo", "people": "many"}'), "protocol"),
+        (ScriptedReply("Sure! Here it is"), "protocol"),
+        (ScriptedReply(json.dumps(VALUE), stop_reason="length"), "truncated"),
+        (ScriptedReply(json.dumps(VALUE), failure="network"), "network"),
+    ],
+)
+async def test_a_cut_or_invalid_reply_is_never_a_value(kind, reply, failure):
+    message = await complete(ScriptedModel(reply), "Hi", output_type=kind)
+    assert (message.output, message.failure.kind, message.text) == (None, failure, reply.content[0].text)
+
+
+async def test_a_turn_of_tool_calls_needs_no_value():
+    message = await complete(ScriptedModel(ToolCall("1", "f", {})), "Hi", output_type=Attrs)
+    assert (message.stop_reason, message.output) == ("toolUse", None)
+
+
+@dataclasses.dataclass
+class Tree:
+    places: list[Pydantic]
+    children: list["Tree"]
+
+
+@pytest.mark.parametrize("api", APIS)
+async def test_every_wire_sends_the_schema_of_a_nested_type(api):
+    reply = json.dumps({"places": [], "children": [{"places": [VALUE], "children": []}]})
+    async with LoopbackServer(reply) as server:
+        message = await complete(server.model(api), "Hi", output_type=Tree)
+    assert message.output == Tree([], [Tree([Pydantic(**VALUE)], [])])
+    assert b"people" in server.requests[0].body
+
+
+async def test_a_schemas_reference_is_never_fetched():
+    async with LoopbackServer() as server:
+        message = await complete(ScriptedModel("{}"), "Hi", output_type={"$ref": f"{server.url}/schema"})
+        assert (message.stop_reason, server.connections) == ("error", 0)
