@@ -171,3 +171,10 @@ def test_the_generator_writes_no_price_that_its_source_does_not_know():
     assert prices({"input": -1e6, "output": -1e6}, claude=False) is None
     assert prices({"input": 1, "output": 2, "tiers": [{"inputTokensAbove": 9, "input": 0}]}, claude=False) is None
     assert re.search(r"Source: `.+` \d+\.\d+", (generator["CATALOGUE"] / "NOTICE.md").read_text(encoding="utf-8"))
+
+
+def test_the_manual_lists_each_vendor_with_its_wire_and_variables():
+    page = (Path(__file__).parents[2] / "docs" / "providers.md").read_text(encoding="utf-8")
+    for vendor in list_vendors():
+        variables = ", ".join(f"`{name}`" for name in vendor.key_variables)
+        assert f"| `{vendor.name}` | `{vendor.api}` | {variables}" in page
