@@ -227,6 +227,10 @@ def borrow_from_makers(catalogues: dict[str, dict[str, Entry]]) -> None:
         theirs, ours = catalogues["google"].get(model_id, {}).get("prices"), entry["prices"]
         if theirs and ours and ours.items() <= theirs.items():
             entry["prices"] = theirs  # with their tiers
+    # It leaves out Gemini 2.5 on Vertex, for which the wire's defaults are wrong.
+    for model_id, entry in catalogues["google"].items():
+        if model_id.startswith("gemini-2.5"):
+            catalogues["google-vertex"].setdefault(model_id, {**entry, "prices": None})
 
 
 def render(entries: dict[str, Entry]) -> str:

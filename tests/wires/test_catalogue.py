@@ -124,6 +124,7 @@ def test_adaptive_claudes(prefix, name, level, kind, effort, temperature, bound)
         ("xai/grok-4.3", "off", "effort", ["none"]),
         ("xai/grok-4.7", "off", "effort", ["low"]),
         ("google/gemini-2.5-flash", "off", "thinkingBudget", [0]),
+        ("google-vertex/gemini-2.5-flash", "low", "thinkingBudget", [2048]),
         ("google/gemini-2.5-pro", "off", "thinkingBudget", [512]),
         ("google/gemini-2.5-pro", "max", "thinkingBudget", [32768]),
         ("google/gemini-3.6-flash", "off", "thinkingLevel", ["MINIMAL"]),
