@@ -61,6 +61,10 @@ class Agent:
             limit = options.get(name)
             if limit is not None and not (isinstance(limit, int) and limit >= 1):
                 raise ValueError(f"{name} must be a whole number, 1 or more, or None")
+        if not isinstance(options.get("hooks"), Hooks | None):
+            raise TypeError("hooks must be a Hooks(...)")
+        if not isinstance(system_prompt, str | None):
+            raise TypeError(f"system_prompt must be a str, not {type(system_prompt).__name__}")
         self.model = model
         self.tools = tools
         self.messages = messages
@@ -263,17 +267,11 @@ class Agent:
     async def emit(self, event: object) -> None:
         """:meth:`emit_nowait`, then wait until the listeners have had it. The event is queued even if cancelled.
 
-        In a listener during a run it doesn't wait: the event comes right after the current one.
+        It doesn't wait in a listener, nor for another task's ``emit`` while idle: the event is next in line.
         """
         self.emit_nowait(event)
-        audience = self._audience
-        if audience.run is not None:
-            return await audience.run.wait_until_delivered()
-        while audience.outbox and audience.run is None:
-            event = audience.outbox.popleft()
-            for listener in audience.listeners.values():
-                await call_hook(listener, event)
-        return None
+        run = self._audience.run
+        await (self._audience.deliver_while_idle() if run is None else run.wait_until_delivered())
 
     async def run_exclusive(self, work: Callable[[], Awaitable[T]]) -> T | None:
         """Await ``work()`` in place of a run: the agent is busy, and :meth:`abort` cancels it, which gives None."""

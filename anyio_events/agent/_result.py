@@ -48,7 +48,10 @@ def as_result(value: Any) -> ToolResult:
         isinstance(value, list | tuple) and any(isinstance(each, TextContent | ImageContent) for each in value)
     ):
         return ToolResult(value)
-    return ToolResult(encode_json(msgspec.to_builtins(value, enc_hook=_plain)).decode())
+    try:
+        return ToolResult(encode_json(msgspec.to_builtins(value, enc_hook=_plain)).decode())
+    except (TypeError, ValueError, RecursionError):  # such as a key that JSON can't have
+        return ToolResult(str(value))
 
 
 def error_result(error: BaseException) -> ToolResult:

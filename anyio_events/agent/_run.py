@@ -17,6 +17,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import anyio
+from anyio.lowlevel import current_token
 
 from ..core import EventStream
 from ._events import MessageUpdateEvent, ToolExecutionUpdateEvent
@@ -34,10 +35,13 @@ class Audience:
     """An agent's listeners, the events that they have yet to get, and the run that delivers them."""
 
     def __init__(self, grace: float) -> None:
+        if not grace >= 0:
+            raise ValueError("grace must be a number of seconds")
         self.grace = grace
         self.listeners: dict[object, Listener] = {}  # replaced, never changed, so a delivery can loop over it
         self.outbox: deque[object] = deque()
         self.run: Run | None = None
+        self._delivering = False
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         if not callable(listener):
@@ -49,6 +53,18 @@ class Audience:
             self.listeners = {key: each for key, each in self.listeners.items() if key is not token}
 
         return unsubscribe
+
+    async def deliver_while_idle(self) -> None:
+        if self._delivering:
+            return
+        self._delivering = True
+        try:
+            while self.outbox and self.run is None:
+                event = self.outbox.popleft()
+                for listener in self.listeners.values():
+                    await call_hook(listener, event)
+        finally:
+            self._delivering = False
 
     def check_idle(self) -> None:
         if self.run is not None:
@@ -79,9 +95,18 @@ class Run(EventStream[Any, Any]):
         if not self._entered:
             self._audience.check_idle()
             self._audience.run = self
+            # An abort from a thread arrives in a bare callback, where anyio can't tell which back end is running.
+            self._now = current_token().backend_class.current_time
         return await super().__aenter__()
 
     async def _produce(self) -> None:
+        try:
+            await self._drive_and_watch()
+        finally:
+            if self._error is not None:
+                raise self._error
+
+    async def _drive_and_watch(self) -> None:
         async with anyio.create_task_group() as group:
             self._group = group
             group.start_soon(self._watch)
@@ -94,8 +119,6 @@ class Run(EventStream[Any, Any]):
                 self._release()
                 self.end(result)
             group.cancel_scope.cancel()
-        if self._error is not None:
-            raise self._error
 
     async def _watch(self) -> None:
         """Turns any cancellation of the producer, such as by a deadline on ``cancel_scope``, into a stop."""
@@ -123,11 +146,17 @@ class Run(EventStream[Any, Any]):
 
     def stop(self) -> None:
         if self._stopped_at is None:
-            self._stopped_at = anyio.current_time()
+            self._stopped_at = self._now()
             for scope, grace in self._graces.items():
-                _wind_down(scope, grace)
+                self._wind_down(scope, grace)
             if self.on_stop is not None:
                 self.on_stop()
+
+    def _wind_down(self, scope: anyio.CancelScope, grace: float) -> None:
+        if grace <= 0:
+            scope.cancel()
+        else:
+            scope.deadline = self._now() + grace
 
     def _abort(self) -> None:
         super()._abort()
@@ -151,7 +180,7 @@ class Run(EventStream[Any, Any]):
         """A scope that is cancelled ``grace`` seconds after a stop."""
         with anyio.CancelScope() as scope:
             if self.stopped:
-                _wind_down(scope, grace)
+                self._wind_down(scope, grace)
             self._graces[scope] = grace
             try:
                 yield scope
@@ -235,7 +264,7 @@ class Run(EventStream[Any, Any]):
         is_update = isinstance(event, MessageUpdateEvent | ToolExecutionUpdateEvent)
         used = self._grace_used.get((token, is_update), 0.0)
         grace = self._audience.grace / (10 if is_update else 1) - used
-        began = None if self._stopped_at is None else anyio.current_time()
+        began = None if self._stopped_at is None else self._now()
         outer = _listening_to.set((*_listening_to.get(), self))
         try:
             with self.scope(grace) as scope:
@@ -243,16 +272,9 @@ class Run(EventStream[Any, Any]):
         finally:
             _listening_to.reset(outer)
         if self._stopped_at is not None:
-            self._grace_used[token, is_update] = used + anyio.current_time() - (began or self._stopped_at)
+            self._grace_used[token, is_update] = used + self._now() - (began or self._stopped_at)
             if scope.cancelled_caught and grace > 0 and not is_update:
                 logger.warning("a listener was cancelled, since its grace after the agent's stop ran out")
-
-
-def _wind_down(scope: anyio.CancelScope, grace: float) -> None:
-    if grace <= 0:
-        scope.cancel()
-    else:
-        scope.deadline = anyio.current_time() + grace
 
 
 async def call_hook(hook: Callable[..., object], *arguments: object) -> Any:

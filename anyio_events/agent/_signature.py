@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from types import SimpleNamespace
@@ -21,8 +22,6 @@ class Signature:
     """A function's parameters. Those of type ``injected`` are ours to fill in, and hidden from the model."""
 
     def __init__(self, function: Callable[..., Any], injected: type) -> None:
-        import docstring_parser
-
         self._function = function
         source: Any = function
         fixed: set[str] = set()
@@ -30,9 +29,7 @@ class Signature:
             fixed.update(source.keywords)  # What the application has bound is not for the model to see or change.
             source = source.func
         self.name: str | None = getattr(source, "__name__", None)
-        docstring = docstring_parser.parse(inspect.getdoc(source) or "")
-        self.description = (docstring.description or "").strip()
-        self._documented = {each.arg_name: each.description for each in docstring.params}
+        self.description, self._documented = _read_docstring(inspect.getdoc(source) or "")
 
         parameters = inspect.signature(function).parameters
         self._parameters = {name: each for name, each in parameters.items() if name not in fixed}
@@ -44,32 +41,50 @@ class Signature:
         self._injected = [name for name, hint in self._hints.items() if hint in (injected, injected | None)]
 
     def schema(self) -> Schema:
-        """The schema of the arguments. Its ``convert`` gives them as keywords, without those that were left out."""
+        """The schema of the arguments. Its ``convert`` gives them as keywords."""
         fields = {name: each for name, each in self._parameters.items() if name not in self._injected}
+        # A pydantic Field(...) in the place of a default holds the constraints, and the real default.
+        infos = {name: each.default for name, each in fields.items() if hasattr(each.default, "is_required")}
+        types, wrapped = [], set()
         for name, parameter in fields.items():
-            if parameter.kind in _VARIADIC:
-                raise TypeError(f"{self.name} takes *{name}, which has no schema; name each one, or give parameters=")
-            if name == "self" and parameter.annotation is parameter.empty:
-                raise TypeError(f"{self.name} is a method; make the tool from an instance: tool(instance.{self.name})")
-        types = {name: _through_pydantic(name, self._hints[name]) or self._hints[name] for name in fields}
-        struct = msgspec.defstruct(
-            "Arguments",
-            [
-                (name, types[name], msgspec.NODEFAULT if each.default is each.empty else msgspec.UNSET)
-                for name, each in fields.items()
-            ],
-            kw_only=True,
-            forbid_unknown_fields=True,
-        )
-        whole = Schema.of(struct)
+            hint = Annotated[self._hints[name], infos[name]] if name in infos else self._hints[name]
+            kind = self._type_of(parameter, hint)
+            if kind is not hint:
+                wrapped.add(name)
+            required = infos[name].is_required() if name in infos else parameter.default is parameter.empty
+            types.append((name, kind, msgspec.NODEFAULT if required else msgspec.UNSET))
+        whole = Schema.of(msgspec.defstruct("Arguments", types, kw_only=True, forbid_unknown_fields=True))
 
         def convert(arguments: Any) -> dict[str, Any]:
+            if unknown := _unknown_field(arguments, whole.json, whole.json.get("$defs", {}), "$"):
+                raise ValueError(unknown)
             values = msgspec.structs.asdict(whole.convert(arguments))
-            return {name: values[name] if types[name] is self._hints[name] else values[name].root for name in arguments}
+            given = {name: values[name].root if name in wrapped else values[name] for name in arguments}
+            return {name: infos[name].get_default(call_default_factory=True) for name in infos.keys() - given} | given
 
         properties = {name: self._described(each, whole.json["properties"][name]) for name, each in fields.items()}
         json = {key: value for key, value in whole.json.items() if key != "title"}
         return Schema({**json, "properties": properties}, convert)
+
+    def _type_of(self, parameter: inspect.Parameter, hint: Any) -> Any:
+        """``hint``, or a root model of it if it has pydantic's constraints, which msgspec would silently ignore."""
+        name = parameter.name
+        if parameter.kind in _VARIADIC:
+            raise TypeError(f"{self.name} takes *{name}, which has no schema; name each one, or give parameters=")
+        if name == "self" and parameter.annotation is parameter.empty:
+            raise TypeError(f"{self.name} is a method; make the tool from an instance: tool(instance.{self.name})")
+        try:
+            if _needs_pydantic(hint):
+                import pydantic
+
+                hint = pydantic.create_model(name, __base__=pydantic.RootModel[hint])
+            Schema.of(hint)
+        except TypeError as error:
+            raise TypeError(
+                f"the parameter {name!r} of {self.name} has a type with no JSON Schema; if it is not for the model "
+                "to give, bind it with functools.partial"
+            ) from error
+        return hint
 
     def bind(self, keywords: Mapping[str, Any], injected: object) -> Callable[[], Any]:
         """The function with all its arguments."""
@@ -87,19 +102,43 @@ class Signature:
         notes = [note for note in getattr(self._hints[parameter.name], "__metadata__", ()) if isinstance(note, str)]
         if description := " ".join(notes) or self._documented.get(parameter.name):
             described["description"] = description
-        if parameter.default not in (parameter.empty, None):
+        if parameter.default is not parameter.empty and parameter.default is not None:
             with suppress(TypeError):  # A default needn't have a JSON form.
                 described["default"] = msgspec.to_builtins(parameter.default)
         return described
 
 
-def _through_pydantic(name: str, hint: Any) -> Any:
-    """A root model for a hint with pydantic's constraints in it, which msgspec would silently ignore. Else None."""
-    if not _needs_pydantic(hint):
-        return None
-    import pydantic
+def _read_docstring(text: str) -> tuple[str, dict[str, str | None]]:
+    """The description of each parameter, and all else that the docstring says."""
+    import docstring_parser
 
-    return pydantic.create_model(name, __base__=pydantic.RootModel[hint])
+    parsed = docstring_parser.parse(text)
+    if not parsed.params:
+        return text, {}
+    sections = [each for each in parsed.meta if each.description and each not in parsed.params]
+    parts = [parsed.description or "", *(f"{each.args[0].title()}: {each.description}" for each in sections)]
+    return "\n\n".join(map(str.strip, parts)).strip(), {each.arg_name: each.description for each in parsed.params}
+
+
+def _unknown_field(value: Any, schema: Any, definitions: Mapping[str, Any], path: str) -> str | None:
+    """Names a field that ``schema`` has no place for. Converting to a dataclass or the like would silently drop it."""
+    if not (isinstance(value, dict | list) and isinstance(schema, Mapping)):
+        return None
+    if "$ref" in schema:
+        return _unknown_field(value, definitions.get(schema["$ref"].rpartition("/")[2]), definitions, path)
+    if choices := schema.get("anyOf") or schema.get("oneOf"):
+        kind = "object" if isinstance(value, dict) else "array"
+        found = [_unknown_field(value, each, definitions, path) for each in choices if each.get("type", kind) == kind]
+        return found[0] if found and all(found) else None
+    if isinstance(value, list):
+        schemas = itertools.chain(schema.get("prefixItems", ()), itertools.repeat(schema.get("items")))
+        parts = [(item, next(schemas), f"{path}[{index}]") for index, item in enumerate(value)]
+    else:
+        known, others = schema.get("properties", {}), schema.get("additionalProperties", "properties" not in schema)
+        if others is False and (extra := [name for name in value if name not in known]):
+            return f"Unknown field `{extra[0]}` - at `{path}`. The fields are: {', '.join(known) or 'none'}"
+        parts = [(item, known.get(name, others), f"{path}.{name}") for name, item in value.items()]
+    return next(filter(None, (_unknown_field(item, inner, definitions, at) for item, inner, at in parts)), None)
 
 
 def _needs_pydantic(hint: Any) -> bool:
