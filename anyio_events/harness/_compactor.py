@@ -1,0 +1,93 @@
+"""Carries out compactions, and the summaries of branches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import takewhile
+
+import attrs
+
+from ..agent import Agent
+from ..agent._run import logger
+from ..client._client import complete_simple
+from ..llm._failures import ReplyError
+from ..llm._json import encode_json
+from ..llm._messages import AssistantMessage, Context, Message
+from ._compaction import CompactionSettings, counted_tokens, find_cut, message_tokens, text_tokens
+from ._entries import Entry
+from ._events import Block, CompactionReason, SessionBeforeCompactEvent, SessionCompactEvent
+from ._handlers import Handlers
+from ._session import Session
+from ._stored_messages import as_sent
+from ._summary import summarize
+
+_ONLY_FOR_TURNS = ("tool_choice", "output_type")
+
+
+@attrs.define
+class Compactor:
+    agent: Agent
+    session: Session
+    handlers: Handlers
+    settings: CompactionSettings
+
+    def context_tokens(self, system_prompt: str | None) -> int:
+        # What a vendor counted before the latest compaction is no longer the size of anything.
+        tree = self.session._tree
+        recent = takewhile(lambda node: node.type != "compaction", tree.ancestry(tree.leaf_id))
+        counted = counted_tokens(as_sent(tree.message(node)) for node in recent)
+        if counted is not None:
+            return counted
+        tools = encode_json([(tool.name, tool.description, tool.parameters) for tool in self.agent.tools]).decode()
+        return text_tokens((system_prompt or "") + tools) + sum(map(message_tokens, self.session.messages()))
+
+    def is_due(self, system_prompt: str | None) -> bool:
+        window = self.agent.model.context_window
+        return bool(self.settings.auto and window and self.context_tokens(system_prompt) > self.settings._limit(window))
+
+    async def try_to_compact(self, reason: CompactionReason, system_prompt: str | None) -> bool:
+        """For a run, which goes on as it would have if no summary can be had."""
+        try:
+            return await self.compact(reason, system_prompt) is not None
+        except ReplyError as error:
+            logger.warning("the session could not be compacted: %s", error)
+            return False
+
+    async def compact(
+        self, reason: CompactionReason, system_prompt: str | None, instructions: str | None = None
+    ) -> Entry | None:
+        """The session changes in one write, at the very end, so a failure or a stop leaves it as it was."""
+        context = self.session.context_entries()
+        cut = find_cut(context, self.settings, self.agent.model.context_window)
+        if cut is None:
+            return None
+        tokens = self.context_tokens(system_prompt)
+        answer = await self.handlers.decide(SessionBeforeCompactEvent(reason, cut.messages, tokens, instructions))
+        if isinstance(answer, Block):
+            return None
+        from_hook = answer is not None
+        summary = answer if from_hook else await self.summarize(cut.messages, instructions)
+        if not summary.strip():
+            raise ValueError("a summary can't be empty; return Block() to cancel the compaction")
+
+        seen = {entry.id for entry in context}
+        meanwhile = (entry.id for entry in self.session.context_entries() if entry.id not in seen)
+        first_kept_id = cut.first_kept_id or next(meanwhile, None)
+        entry = await self.session.append_compaction(summary, first_kept_id, tokens, from_hook=from_hook)
+        self.agent.emit_nowait(SessionCompactEvent(reason, summary, entry, from_hook))
+        return entry
+
+    async def summarize(self, messages: Iterable[Message], instructions: str | None) -> str:
+        agent, model = self.agent, self.agent.model
+
+        async def ask(context: Context, max_tokens: int) -> AssistantMessage:
+            settings = {name: value for name, value in agent.settings.items() if name not in _ONLY_FOR_TURNS}
+            settings.update(max_tokens=min(max_tokens, model.max_tokens or max_tokens), reasoning="off")
+            settings = agent._keyring.add_to(model, await self.handlers.settings(model, settings, "summary"))
+            reply = await (agent.client.complete_simple if agent.client else complete_simple)(
+                model, context, **settings
+            )
+            agent.usage += reply.usage
+            return reply
+
+        return await summarize(messages, ask, model.context_window, instructions)

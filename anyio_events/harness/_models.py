@@ -1,0 +1,41 @@
+"""What a session may remember of a model, and what a file may be trusted to choose."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import attrs
+
+from ..client._registry import find_vendor, get_model
+from ..llm._models import InProcessModel, Model
+from ._session import StoredModel
+
+
+def to_stored(model: Model) -> StoredModel:
+    if isinstance(model, InProcessModel) or not model.id or find_vendor(model.provider) is None:
+        return StoredModel(model.provider, model.id, custom=True)
+    usual = get_model(f"{model.provider}/{model.id}")
+    return StoredModel(model.provider, model.id, (model.api, model.base_url) != (usual.api, usual.base_url))
+
+
+def resume(stored: StoredModel | None, options: Mapping[str, Any]) -> Model:
+    """The model to go on with when the caller names none: only ever a known vendor, at its own address."""
+    if stored is None:
+        raise ValueError("this session has no model yet; name one")
+    name = f"{stored.provider}/{stored.id}"
+    if stored.custom:
+        raise ValueError(f"this session used {name!r} at an address of its own, which isn't stored; name the model")
+    if options.get("api_key") or options.get("headers"):
+        raise ValueError(
+            "a session's file may not choose who gets api_key= or headers=; name the model, or pass api_keys= by vendor"
+        )
+    return get_model(name)
+
+
+def without_credentials(model: Model) -> Model:
+    url = urlsplit(model.base_url or "")
+    if "@" not in url.netloc and not url.query:
+        return model
+    return attrs.evolve(model, base_url=url._replace(netloc=url.netloc.rpartition("@")[2], query="").geturl())

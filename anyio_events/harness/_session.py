@@ -1,0 +1,323 @@
+"""A conversation as an append-only tree."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import os
+import threading
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import attrs
+from anyio import to_thread
+from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
+
+from ..llm._content import UserContent
+from ..llm._json import encode_json
+from ..llm._messages import AssistantMessage, Message, UserMessage
+from ..llm._models import REASONING_LEVELS, ReasoningLevel
+from ..llm._serialization import json_form
+from ._entries import Entry, Node, Tree, new_header
+from ._file import LineFile, SessionError, read_lines
+from ._stored_messages import as_sent, message_form, storable
+from ._threads import finish_in_thread
+
+_logger = logging.getLogger("anyio_events")
+
+
+@attrs.frozen
+class StoredModel:
+    """What a session knows of its model: never an address or a key.
+
+    Attributes:
+        provider: The vendor.
+        id: The vendor's id of the model.
+        custom: Whether it was reached in another way than ``get_model("provider/id")`` would reach it.
+    """
+
+    provider: str
+    id: str
+    custom: bool = False
+
+
+class Session:
+    """A conversation as a tree of entries that only grows. ``Session()`` is one in memory; :meth:`open` gives a file.
+
+    Each entry follows the *leaf*, and becomes it. The path from the root to the leaf is the current *branch*.
+
+    A change is on the disk when its method returns. One that fails raises, ``OSError`` for a full disk, and leaves both
+    the file and this object as they were. If it is cancelled, it is either made whole or not made.
+    """
+
+    def __init__(self) -> None:
+        self._tree = Tree(new_header())
+        self._path: Path | None = None
+        self._file: LineFile | None = None
+        self._writing = threading.Lock()
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> AbstractAsyncContextManager[Session]:
+        """Use as ``async with Session.open(path) as session``. Creates the file, and its folder, if there is none.
+
+        The file is locked until the block is left or the process dies. Afterwards the session can still be read.
+
+        Raises:
+            SessionLockedError: Another session has it open.
+            SessionError: It is damaged, elsewhere than in an unfinished last line. It is left as it is.
+        """
+        return cls._opened(Path(path), None)
+
+    @classmethod
+    async def read(cls, path: str | os.PathLike[str]) -> Session:
+        """Return a file as it is now, without locking it. The session can be read and forked, but not changed."""
+        session = cls()
+        session._path = file = Path(path).absolute()
+        tree = await to_thread.run_sync(lambda: Tree.parse(read_lines(file), path))
+        session._tree = tree if tree.header else session._tree
+        return session
+
+    def fork(
+        self, path: str | os.PathLike[str] | None = None, *, at: str | None = None
+    ) -> AbstractAsyncContextManager[Session]:
+        """Use as ``async with session.fork(path) as copy``, for a new session that starts as a copy of this one.
+
+        Args:
+            path: A file that doesn't exist yet. By default the copy is in memory.
+            at: Copy only the branch that ends in this entry, and not the whole tree.
+        """
+        nodes = self._nodes() if at is None else self._branch(at)
+        header = {name: value for name, value in self._tree.header.items() if name != "parentSession"}
+        header |= new_header(parentSession=str(self._path)) if self._path else new_header()
+        lines = [encode_json(header) + b"\n", *(node.line.rstrip() + b"\n" for node in nodes)]
+        return self._opened(None if path is None else Path(path), lines)
+
+    @classmethod
+    @asynccontextmanager
+    async def _opened(cls, path: Path | None, lines: list[bytes] | None) -> AsyncIterator[Session]:
+        session = cls()
+        await checkpoint_if_cancelled()
+        try:
+            await finish_in_thread(lambda: session._load(path, lines))
+            yield session
+        finally:
+            await finish_in_thread(session._close)
+
+    def _load(self, path: Path | None, copied: list[bytes] | None) -> None:
+        if copied is not None:
+            self._tree = Tree.parse(copied, "the fork")
+        if path is None:
+            return
+        self._path = path.absolute()
+        self._file = file = LineFile(self._path, new=copied is not None)
+        tree = Tree.parse(file.read(), path)
+        if tree.torn:
+            _logger.warning("%s ends in an unfinished line; the next write moves it to %s.torn", path, path)
+            file.disown(tree.torn)
+        if tree.header:
+            self._tree = tree
+        else:
+            file.append(b"".join(copied) if copied else encode_json(self._tree.header) + b"\n")
+
+    def _close(self) -> None:
+        with self._writing:
+            file, self._file = self._file, None
+            if file is not None:
+                file.close()
+
+    # Reading
+
+    @property
+    def id(self) -> str:
+        """Unique to this session. A fork has its own."""
+        return str(self._tree.header["id"])
+
+    @property
+    def path(self) -> Path | None:
+        """The file, or None in memory."""
+        return self._path
+
+    @property
+    def name(self) -> str | None:
+        """What :meth:`set_name` was last given."""
+        return self._tree.name
+
+    @property
+    def leaf_id(self) -> str | None:
+        """The entry that the next one will follow."""
+        return self._tree.leaf_id
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """Labels, by the id of their entry."""
+        return dict(self._tree.labels)
+
+    @property
+    def model(self) -> StoredModel | None:
+        """The model that was last chosen on this branch, or that last replied."""
+        tree = self._tree
+        for node in tree.ancestry(self.leaf_id):
+            if node.type == "model_change":
+                return _chosen(node.data())
+            if isinstance(reply := tree.message(node), AssistantMessage) and reply.model:
+                # Only the choice that led to a reply says how its model was reached.
+                earlier = (each.data() for each in tree.ancestry(node.id) if each.type == "model_change")
+                choices = map(_chosen, filter(None, chain([tree.latest("model_change")], earlier)))
+                same = (each for each in choices if (each.provider, each.id) == (reply.provider, reply.model))
+                return next(same, StoredModel(reply.provider, reply.model))
+        return None
+
+    @property
+    def thinking_level(self) -> ReasoningLevel | None:
+        """The level that this branch last chose, if any."""
+        level = self._tree.latest("thinking_level_change").get("thinkingLevel")
+        return level if level in REASONING_LEVELS else None
+
+    @property
+    def active_tools(self) -> list[str] | None:
+        """The names of the tools that this branch last chose, or None if it never did."""
+        return self._tree.latest("active_tools_change").get("activeToolNames")
+
+    def messages(self) -> list[Message]:
+        """The current branch, as the model would get it: after a compaction, its summary and what it kept."""
+        return [message for message in map(as_sent, self.history()) if message is not None]
+
+    def history(self) -> list[Any]:
+        """Like :meth:`messages`, with those of the application's own types, and of roles that we don't know."""
+        with _collector_paused():
+            return [message for message in map(self._tree.message, self._tree.context()) if message is not None]
+
+    def context_entries(self) -> list[Entry]:
+        """The entries that :meth:`history` comes from, in its order."""
+        return [entry for entry in map(self._tree.entry, self._tree.context()) if entry.message is not None]
+
+    def entries(self, type: str | None = None) -> list[Entry]:
+        """The entries of all branches, or those of one type, oldest first."""
+        return [self._tree.entry(node) for node in self._nodes() if type in (None, node.type)]
+
+    def branch(self, entry_id: str | None = None) -> list[Entry]:
+        """The entries from the root to ``entry_id``, by default the leaf."""
+        return [self._tree.entry(node) for node in self._branch(entry_id or self.leaf_id)]
+
+    def entry(self, entry_id: str) -> Entry:
+        """One entry. Like every method that takes an id, it raises ``KeyError`` for an unknown one."""
+        return self._tree.entry(self._node(entry_id))
+
+    def _node(self, entry_id: str) -> Node:
+        if entry_id not in self._tree.nodes:
+            raise KeyError(f"this session has no entry {entry_id!r}")
+        return self._tree.nodes[entry_id]
+
+    def _nodes(self) -> list[Node]:
+        return list(self._tree.nodes.values())  # in one step, since a thread may be adding to them
+
+    def _branch(self, entry_id: str | None) -> list[Node]:
+        return list(self._tree.ancestry(entry_id and self._node(entry_id).id))[::-1]
+
+    # Writing
+
+    async def append_message(self, message: object) -> Entry:
+        """Add a message, which may be of your own type. A ``str`` is what the user said.
+
+        What JSON has no form for, in such a message or in a tool's ``details``, is stored as its ``repr``.
+        """
+        message = UserMessage(message) if isinstance(message, str) else message
+        return await self._append("message", {"message": message_form(message)}, message)
+
+    async def append_custom(self, custom_type: str, data: object = None) -> Entry:
+        """Add state of your own, which no model sees. It comes back as ``entry.data["data"]``."""
+        return await self._append("custom", {"customType": custom_type, "data": storable(data)})
+
+    async def append_custom_message(
+        self,
+        custom_type: str,
+        content: str | Iterable[str | UserContent],
+        *,
+        display: bool = True,
+        details: object = None,
+    ) -> Entry:
+        """Add a note that the model gets as a user's message, and that an interface can tell from one, or hide."""
+        fields = {"customType": custom_type, "content": json_form(UserMessage(content).content), "display": display}
+        return await self._append("custom_message", fields | {"details": storable(details)})
+
+    async def append_compaction(
+        self, summary: str, first_kept_id: str | None, tokens_before: int = 0, *, from_hook: bool = False
+    ) -> Entry:
+        """Have ``summary`` stand for all before the entry ``first_kept_id``, or with None for all so far."""
+        if first_kept_id is not None and self._node(first_kept_id) not in self._tree.ancestry(self.leaf_id):
+            raise ValueError(f"the entry {first_kept_id!r} is not on the current branch")
+        fields = {"summary": summary, "firstKeptEntryId": first_kept_id or "", "tokensBefore": tokens_before}
+        return await self._append("compaction", fields | {"fromHook": from_hook})
+
+    async def move_to(self, entry_id: str | None, *, summary: str | None = None) -> Entry:
+        """Make an entry the leaf, so that what follows is a new branch. None is the place before the first entry.
+
+        Args:
+            entry_id: Where to go.
+            summary: What the model should know of the branch that is left.
+        """
+        target = entry_id and self._node(entry_id).id
+        if not summary:
+            return await self._append("leaf", {"targetId": target})
+        return await self._append(
+            "branch_summary", {"parentId": target, "fromId": target or "root", "summary": summary}
+        )
+
+    async def set_label(self, entry_id: str, label: str | None) -> Entry:
+        """Label an entry, or with None take its label away."""
+        return await self._append("label", {"targetId": self._node(entry_id).id, "label": label or ""})
+
+    async def set_name(self, name: str) -> Entry:
+        """Name the session."""
+        return await self._append("session_info", {"name": " ".join(name.splitlines()).strip()})
+
+    async def _choose_model(self, model: StoredModel) -> None:
+        if model != self.model or not self._tree.latest("model_change"):
+            custom = {"custom": True} if model.custom else {}
+            await self._append("model_change", {"provider": model.provider, "modelId": model.id, **custom})
+
+    async def _choose_thinking_level(self, level: ReasoningLevel) -> None:
+        if level != self.thinking_level:
+            await self._append("thinking_level_change", {"thinkingLevel": level})
+
+    async def _choose_tools(self, names: Iterable[str]) -> None:
+        await self._append("active_tools_change", {"activeToolNames": list(names)})
+
+    async def _append(self, kind: str, fields: dict[str, Any], message: object = None) -> Entry:
+        def append() -> Entry:
+            with self._writing:
+                node, data = tree.check(tree.new_line(kind, fields))
+                if self._file is not None:
+                    self._file.append(node.line)
+                elif self._path is not None:
+                    raise SessionError(f"{self._path} isn't open for writing; use 'async with Session.open(path)'")
+                if message is not None:
+                    tree.messages[node.id] = message
+                tree.add(node, data)
+                return tree.entry(node)
+
+        tree = self._tree
+        if self._path is None:
+            await checkpoint()
+            return append()
+        await checkpoint_if_cancelled()
+        return await finish_in_thread(append)
+
+
+def _chosen(change: dict[str, Any]) -> StoredModel:
+    return StoredModel(change["provider"], change["modelId"], bool(change.get("custom")))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Building a long history makes no garbage, yet looking for some would take a third of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
