@@ -23,7 +23,7 @@ from ._loop import Loop, awaits_reply
 from ._messages import AgentMessage, Prompt, as_messages
 from ._options import AgentOptions, Hooks
 from ._queues import MessageQueue, Queued
-from ._run import Audience, Run, call_hook
+from ._run import Audience, Run
 from ._tool import AgentTool, checked_tools
 
 T = TypeVar("T")
