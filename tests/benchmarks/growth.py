@@ -1,0 +1,52 @@
+"""Our other interfaces, at a usual size and at ten times that. None may grow faster than its work."""
+
+from .jobs import ANTHROPIC, Job
+from .lab import OURS, TRIO
+
+_NOISE = 1.5
+
+
+def _reply(use, kind="text"):
+    return [Job(ANTHROPIC, kind, size, use, count=20_000 // size) for size in (1000, 10_000)], lambda job: job.size
+
+
+def _run(use):
+    return [Job(ANTHROPIC, "turns", size, use, count=200 // size) for size in (20, 200)], _messages_sent
+
+
+def _messages_sent(job):
+    """Each turn's request holds the whole history: 1 message, then 3, 5 and so on."""
+    return job.size**2
+
+
+def _history(use):
+    jobs = [Job(ANTHROPIC, "count", 10, use, count=4000 // size, history=size) for size in (200, 2000)]
+    return jobs, lambda job: job.history
+
+
+_CASES = {
+    "`client.stream`, a delta": _reply("deltas"),
+    "`stream` function, a delta": _reply("module function"),
+    "`complete`, a delta": _reply("complete"),
+    "`complete`, then `EventStream`, a delta": _reply("EventStream"),
+    "relay and its reader, a delta": _reply("relay"),
+    "agent, a delta": _reply("agent"),
+    "harness, a delta": _reply("harness"),
+    "many blocks, a delta": _reply("deltas", "blocks"),
+    "agent, a message sent": _run("agent"),
+    "harness, a message sent": _run("harness"),
+    "request, a past message": _history("deltas"),
+    "JSON form and request, a past message": _history("JSON form"),
+}
+
+
+def interfaces(lab, report):
+    """The module functions, complete, the agent, the harness, the relay, the JSON form and EventStream."""
+    rows = {}
+    for label, (jobs, work) in _CASES.items():
+        rows[label] = row = {}
+        for size, job in zip(("usual", "ten times"), jobs, strict=True):
+            for name, timing in lab.time(job, [OURS, TRIO], repeats=3).items():
+                row[f"{size}, trio" if name == TRIO else size] = timing.cpu * 1e6 / job.count / work(job)
+        report.at_most(label, "ten times / usual", row["ten times"] / row["usual"], _NOISE)
+    report.table("Other interfaces: µs for each unit of work", rows)
