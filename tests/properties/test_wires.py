@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from anyio_events import Context, ReplyError
-from anyio_events.provider import MessageWriter, Request, get_wire
+from anyio_events import AssistantMessage, Context, ReplyError, UserMessage, from_json, to_json
+from anyio_events.provider import MessageWriter, Request, encode_json, get_wire
 from anyio_events.testing import check_wire, encode_reply, strategies
 from anyio_events.testing._mutations import ODD_VALUES, with_holes
 from anyio_events.testing._wire_check import check_ending, decode, outline
@@ -65,7 +65,18 @@ def feed(api, frames):
         writer.fail(ReplyError("a bad payload", "protocol"))
     except ReplyError as error:
         writer.fail(error)
-    check_ending(events, writer.finish().partial)
+    message = writer.finish().partial
+    check_ending(events, message)
+    # Whatever came can be stored, and sent back.
+    stored = from_json(to_json(message), AssistantMessage)
+    assert stored.content == message.content
+    encode_json(get_wire(api).build(Request(model, Context([UserMessage("Hi"), stored, UserMessage("Go on")]))).body)
+
+
+@given(data=st.data())
+def test_events_that_are_lost_repeated_or_out_of_order(api, data):
+    frames = frames_of(api, b"".join(encode_reply(api, EVERY_KIND_OF_BLOCK)))
+    feed(api, data.draw(st.lists(st.sampled_from(frames), min_size=5, max_size=40) | st.permutations(frames)))
 
 
 def sweep(api, frames, seen):
