@@ -1,4 +1,4 @@
-"""A trio application: several questions at once, in a nursery, under one deadline. Takes a vendor/id, if you have a key."""
+"""A trio application: several questions at once, under one deadline. Takes a vendor/id, if you have a key."""
 
 import sys
 
