@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack, cast
 
 import anyio
 
-from ..llm._failures import Failure
+from ..llm._failures import Failure, ReplyError
 from ..llm._messages import AssistantMessage, Context, Message
 from ..llm._models import InProcessModel, Model
 from ..llm._request import Request
@@ -166,6 +166,9 @@ def _open(
                 keep_alive = client is not None
                 return await Exchange(http, *route, request, cast(Settings, settings), events, writer, keep_alive).run()
             writer.abort(f"the reply took longer than the timeout of {timeout:g} seconds", Failure("timeout"))
+        except ReplyError as error:
+            # Reported here and now: an abort could end the stream first, and the block would then raise it.
+            writer.fail(error)
         finally:
             if client is None:
                 await http.aclose()
@@ -205,6 +208,4 @@ def _route(request: Request) -> tuple[Wire, Vendor]:
         raise TypeError(f"{model.api} takes {wanted}, not {type(options).__name__}")
     if model.base_url is None and vendor.authorize is None:
         raise ValueError(f"{model.provider} has no default address; give the model a base_url")
-    if model.base_url is not None and not model.base_url.lower().startswith(("http://", "https://")):
-        raise ValueError("base_url must start with http:// or https://")
     return wire, vendor
