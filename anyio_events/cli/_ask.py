@@ -13,7 +13,11 @@ from ..llm._event_json import event_form
 from ._terminal import Printer, UsageError
 
 
-async def run(options: Namespace) -> int:
+def run(options: Namespace) -> int:
+    return anyio.run(_ask, options, backend=options.backend)
+
+
+async def _ask(options: Namespace) -> int:
     printer = Printer(sys.stderr)
 
     def show(event: AssistantMessageEvent) -> None:

@@ -6,6 +6,8 @@ import os
 import sys
 from argparse import Namespace
 
+import anyio
+
 from .. import Client, Model, ThinkingContent, ToolCall, Usage
 from ..agent import Agent, tool
 from ..testing import LoopbackServer, ScriptedReply
@@ -21,7 +23,11 @@ async def get_weather(city: str) -> str:
     return f"{city}: sunny, 3 degrees"
 
 
-async def run(options: Namespace) -> int:
+def run(options: Namespace) -> int:
+    return anyio.run(_demo, options, backend=options.backend)
+
+
+async def _demo(options: Namespace) -> int:
     os.environ["no_proxy"] = "127.0.0.1"
     usage, delay = Usage(input=24, output=18), 0.04 if sys.stdout.isatty() else 0.001
     script = [

@@ -10,8 +10,6 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 
-import anyio
-
 from .._version import __version__
 from ..llm._models import REASONING_LEVELS
 from ._terminal import UsageError, printable
@@ -55,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     command = import_module(f"._{options.command}", __package__)
     try:
-        status: int = anyio.run(command.run, options, backend=options.backend)
+        status: int = command.run(options)
     except UsageError as error:
         print(f"anyio-events: {printable(str(error))}", file=sys.stderr)
         return 2

@@ -24,7 +24,7 @@ def _row(name: str, model: Model) -> tuple[str, ...]:
     )
 
 
-async def run(options: Namespace) -> int:
+def run(options: Namespace) -> int:
     rows = [
         _row(name, vendor.models()[model_id])
         for vendor in list_vendors()

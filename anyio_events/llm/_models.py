@@ -53,6 +53,10 @@ class Model:
     reasoning_levels: tuple[ReasoningLevel, ...] | None = attrs.field(default=None, repr=False)
     quirks: Mapping[str, Any] = attrs.field(factory=dict, repr=False, hash=False)
 
+    def __attrs_post_init__(self) -> None:
+        if self.base_url is not None and not str(self.base_url).lower().startswith(("http://", "https://")):
+            raise ValueError("base_url must start with http:// or https://")
+
     def nearest_reasoning(self, level: ReasoningLevel) -> ReasoningLevel | None:
         """The accepted level nearest to ``level`` (the higher of two), or None if the model doesn't reason.
 

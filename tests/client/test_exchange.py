@@ -178,7 +178,6 @@ def test_pings_for_an_hour_are_not_idle_but_ten_silent_minutes_are():
         (7, "Hi", {}, TypeError, "Model"),
         (Model("m", "smoke-signals", "p", "http://127.0.0.1"), "Hi", {}, ValueError, "openai-completions"),
         (Model("m", "openai-completions", "p"), "Hi", {}, ValueError, "base_url"),
-        (Model("m", "openai-completions", "p", "127.0.0.1:80"), "Hi", {}, ValueError, "http://"),
         (ANTHROPIC, {"role": "user"}, {}, TypeError, "Context"),
         (ANTHROPIC, "Hi", {"max_token": 1}, TypeError, "max_tokens"),
         (ANTHROPIC, "Hi", {"max_tokens": "1"}, TypeError, "whole number"),
@@ -192,6 +191,11 @@ def test_pings_for_an_hour_are_not_idle_but_ten_silent_minutes_are():
 def test_mistakes_raise_at_once_and_name_the_fix(model, context, settings, error, fix):
     with pytest.raises(error, match=fix):
         Client().stream(model, context, **settings)
+
+
+def test_an_address_needs_its_scheme():
+    with pytest.raises(ValueError, match="http://"):
+        Model("m", "openai-completions", "p", "127.0.0.1:80")
 
 
 async def test_iterating_without_entering_names_the_fix():

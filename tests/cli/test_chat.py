@@ -1,0 +1,56 @@
+"""``anyio-events chat``, as a process."""
+
+import signal
+
+import anyio
+import pytest
+
+from anyio_events import ThinkingContent, Usage
+from anyio_events.harness import Session
+from anyio_events.testing import LoopbackServer, ScriptedReply
+
+from .support import COMMAND, model_arguments, read_until, run_command
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_ctrl_c_keeps_the_reply_and_the_session_resumes(anyio_backend_name, tmp_path):
+    file = str(tmp_path / "chat.jsonl")
+    second = ScriptedReply([ThinkingContent("hmm"), "Fine.\x1b[2J"], usage=Usage(9, 2))
+    async with LoopbackServer(ScriptedReply("So far", hang=True), second, "Again.") as server:
+        arguments = ["chat", *model_arguments(server, anyio_backend_name), "--session", file]
+        async with await anyio.open_process([*COMMAND, *arguments]) as process:
+            await process.stdin.send(b"one\n")
+            await read_until(process.stdout, b"So far")
+            process.send_signal(signal.SIGINT)
+            await read_until(process.stdout, b"[aborted; kept 6 characters]")
+            await process.stdin.send(b"two\r\n/quit\n")
+            shown = await read_until(process.stdout, b"cost unknown]")
+            await process.wait()
+        assert process.returncode == 0
+        assert "[thinking] hmm\nFine.\\x1b[2J\n[9 in, 2 out, cost unknown]" in shown
+
+        status, out, err = await run_command(*arguments, input=b"three\n")
+    assert (status, err, "resumed, with 4 messages" in out, "\x1b" in out) == (0, "", True, False)
+    sent = [message["content"] for message in server.requests[-1].json["messages"]]
+    assert sent == ["one", "So far\n\n[interrupted]", "two", "Fine.\x1b[2J", "three"]
+
+
+async def test_model_and_compact(anyio_backend_name, tmp_path):
+    file = tmp_path / "chat.jsonl"
+    lines = b"one\ntwo\n/model nobody/m\n/model llamacpp/other no-scheme\n/model llamacpp/other\n/compact\n/what\n"
+    async with LoopbackServer("long " * 200, "short", "A summary.") as server:
+        arguments = ["chat", *model_arguments(server, anyio_backend_name), "--session", str(file)]
+        status, out, err = await run_command(*arguments, input=lines)
+    assert (status, err) == (0, "")
+    assert all(text in out for text in ("unknown vendor", "http://", "[model: llamacpp/other]", "[compacted to about"))
+    assert [request.json["model"] for request in server.requests] == ["scripted", "scripted", "other"]
+    assert "A summary." in (await Session.read(file)).messages()[0].text
+
+
+async def test_no_model_and_a_damaged_file_are_clear_errors(tmp_path):
+    status, _, err = await run_command("chat")
+    assert (status, "no model" in err) == (2, True)
+    (tmp_path / "bad").write_text("not json\nnor this\n")
+    status, _, err = await run_command("chat", "-m", "llamacpp/m", "--session", str(tmp_path / "bad"))
+    assert (status, "line 1" in err, "Traceback" in err) == (1, True, False)
