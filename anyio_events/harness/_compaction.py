@@ -24,7 +24,7 @@ class CompactionSettings:
         auto: Whether to compact unasked: near the model's ``context_window``, and after a ``context_overflow``.
         reserve_tokens: Compact when less room than this is left. By default 16,384, or a quarter of a small window.
         keep_recent_tokens: About how much of the latest history stays word for word. By default 20,000, or a
-            quarter of the window or of the history if that is less.
+            quarter of the window or of the history if that is less. Never more than half of the window.
     """
 
     auto: bool = True
@@ -86,6 +86,7 @@ def find_cut(context: Sequence[Entry], settings: CompactionSettings, window: int
     sizes = [message_tokens(message) for message in messages]
     room = min(sum(sizes), window or sum(sizes))
     keep = min(20_000, room // 4) if settings.keep_recent_tokens is None else settings.keep_recent_tokens
+    keep = min(keep, window // 2) if window else keep
 
     cut, kept = len(entries), 0
     results_ahead = replied = False

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from itertools import takewhile
+from typing import Literal
 
 import attrs
 
@@ -12,14 +12,16 @@ from ..agent._run import logger
 from ..client._client import complete_simple
 from ..llm._failures import ReplyError
 from ..llm._json import encode_json
-from ..llm._messages import AssistantMessage, Context, Message
+from ..llm._messages import AssistantMessage, Context
 from ._compaction import CompactionSettings, counted_tokens, find_cut, message_tokens, text_tokens
 from ._entries import Entry
 from ._events import Block, CompactionReason, SessionBeforeCompactEvent, SessionCompactEvent
 from ._handlers import Handlers
 from ._session import Session
 from ._stored_messages import as_sent
-from ._summary import summarize
+from ._summary import Summary
+
+Outcome = Literal["done", "skipped", "failed"]
 
 _ONLY_FOR_TURNS = ("tool_choice", "output_type")
 
@@ -45,13 +47,13 @@ class Compactor:
         window = self.agent.model.context_window
         return bool(self.settings.auto and window and self.context_tokens(system_prompt) > self.settings._limit(window))
 
-    async def try_to_compact(self, reason: CompactionReason, system_prompt: str | None) -> bool:
+    async def try_to_compact(self, reason: CompactionReason, system_prompt: str | None) -> Outcome:
         """For a run, which goes on as it would have if no summary can be had."""
         try:
-            return await self.compact(reason, system_prompt) is not None
+            return "done" if await self.compact(reason, system_prompt) else "skipped"
         except ReplyError as error:
             logger.warning("the session could not be compacted: %s", error)
-            return False
+            return "failed"
 
     async def compact(
         self, reason: CompactionReason, system_prompt: str | None, instructions: str | None = None
@@ -65,19 +67,27 @@ class Compactor:
         answer = await self.handlers.decide(SessionBeforeCompactEvent(reason, cut.messages, tokens, instructions))
         if isinstance(answer, Block):
             return None
-        from_hook = answer is not None
-        summary = answer if from_hook else await self.summarize(cut.messages, instructions)
-        if not summary.strip():
-            raise ValueError("a summary can't be empty; return Block() to cancel the compaction")
+        text, from_hook = answer, answer is not None
+        if not from_hook:
+            summary = self.new_summary(instructions)
+            await summary.add(cut.messages)
+            # If the model has just refused some pieces, what we meant to keep may be too much for it as well.
+            later = find_cut(context, self.settings, summary.window) or cut
+            await summary.add(later.messages[len(cut.messages) :])
+            text, cut = summary.text, max(cut, later, key=lambda each: len(each.messages))
+        if not text.strip():
+            if from_hook:
+                raise ValueError("a summary can't be empty; return Block() to cancel the compaction")
+            return None  # all that it would stand for is empty
 
         seen = {entry.id for entry in context}
         meanwhile = (entry.id for entry in self.session.context_entries() if entry.id not in seen)
         first_kept_id = cut.first_kept_id or next(meanwhile, None)
-        entry = await self.session.append_compaction(summary, first_kept_id, tokens, from_hook=from_hook)
-        self.agent.emit_nowait(SessionCompactEvent(reason, summary, entry, from_hook))
+        entry = await self.session.append_compaction(text, first_kept_id, tokens, from_hook=from_hook)
+        self.agent.emit_nowait(SessionCompactEvent(reason, text, entry, from_hook))
         return entry
 
-    async def summarize(self, messages: Iterable[Message], instructions: str | None) -> str:
+    def new_summary(self, instructions: str | None = None) -> Summary:
         agent, model = self.agent, self.agent.model
 
         async def ask(context: Context, max_tokens: int) -> AssistantMessage:
@@ -90,4 +100,4 @@ class Compactor:
             agent.usage += reply.usage
             return reply
 
-        return await summarize(messages, ask, model.context_window, instructions)
+        return Summary(ask, model.context_window, instructions)

@@ -249,10 +249,13 @@ class Tree:
             after.append(node)
         else:
             return after[::-1]
-        first_kept = node.data().get("firstKeptEntryId")
+        data = node.data()
+        first_kept = data.get("firstKeptEntryId")
         kept: list[Node] = []
         for earlier in self.ancestry(node.parent_id if first_kept in self.nodes else None):
-            kept.append(earlier)
+            # pi repeats an older summary that lies among what is kept. Ours have taken it in, and say so.
+            if not (earlier.type == "compaction" and data.get("replacesSummaries")):
+                kept.append(earlier)
             if earlier.id == first_kept:
                 return [node, *kept[::-1], *after[::-1]]
         return [node, *after[::-1]]

@@ -201,14 +201,14 @@ class AgentHarness:
         """
 
         async def move() -> Entry:
-            session, summary = self._session, None
+            session, summary = self._session, self._compactor.new_summary()
             if summarize:
-                shared = {node.id for node in session._branch(entry_id)}
+                shared = {node.id for node in session._branch(session._place(entry_id))}
                 left = (as_sent(entry.message) for entry in session.context_entries() if entry.id not in shared)
-                summary = await self._compactor.summarize(filter(None, left), None) or None
+                await summary.add(filter(None, left))
             old_leaf_id = session.leaf_id
-            entry = await session.move_to(entry_id, summary=summary)
-            self._agent.emit_nowait(events.SessionTreeEvent(old_leaf_id, session.leaf_id, summary))
+            entry = await session.move_to(entry_id, summary=summary.text)
+            self._agent.emit_nowait(events.SessionTreeEvent(old_leaf_id, session.leaf_id, summary.text or None))
             return entry
 
         return await self._exclusive(move)
@@ -407,7 +407,7 @@ class AgentHarness:
 
     async def _before_request(self, request: NextRequest) -> NextRequest:
         if self._run.compact_early and self._compactor.is_due(self._full_prompt()):
-            self._run.compact_early = await self._compactor.try_to_compact("threshold", self._full_prompt())
+            self._run.compact_early = await self._compactor.try_to_compact("threshold", self._full_prompt()) != "failed"
         messages = await self._handlers.context(self._history())
         model = self.model
         settings = await self._handlers.settings(model, self._agent.settings, "turn")
@@ -415,7 +415,9 @@ class AgentHarness:
 
     async def _after_turn(self, turn: TurnEndEvent) -> Any:
         may_retry = overflowed(turn.message) and self._compactor.settings.auto and not self._run.retried
-        self._run.retried = may_retry and await self._compactor.try_to_compact("overflow", self._full_prompt())
+        self._run.retried = (
+            may_retry and await self._compactor.try_to_compact("overflow", self._full_prompt()) == "done"
+        )
         return "retry" if self._run.retried else None
 
     def _after_run(self, end: AgentEndEvent) -> None:

@@ -89,7 +89,7 @@ class Session:
             path: A file that doesn't exist yet. By default the copy is in memory.
             at: Copy only the branch that ends in this entry, and not the whole tree.
         """
-        nodes = self._nodes() if at is None else self._branch(at)
+        nodes = self._nodes() if at is None else self._branch(self._place(at))
         header = {name: value for name, value in self._tree.header.items() if name != "parentSession"}
         header |= new_header(parentSession=str(self._path)) if self._path else new_header()
         lines = [encode_json(header) + b"\n", *(node.line.rstrip() + b"\n" for node in nodes)]
@@ -211,6 +211,12 @@ class Session:
             raise KeyError(f"this session has no entry {entry_id!r}")
         return self._tree.nodes[entry_id]
 
+    def _place(self, entry_id: str | None) -> str | None:
+        """The record of a move is on no branch, and stands for where it led."""
+        if entry_id is not None and (node := self._node(entry_id)).type == "leaf":
+            return node.data().get("targetId") or None
+        return entry_id
+
     def _nodes(self) -> list[Node]:
         return list(self._tree.nodes.values())  # in one step, since a thread may be adding to them
 
@@ -250,7 +256,7 @@ class Session:
         if first_kept_id is not None and self._node(first_kept_id) not in self._tree.ancestry(self.leaf_id):
             raise ValueError(f"the entry {first_kept_id!r} is not on the current branch")
         fields = {"summary": summary, "firstKeptEntryId": first_kept_id or "", "tokensBefore": tokens_before}
-        return await self._append("compaction", fields | {"fromHook": from_hook})
+        return await self._append("compaction", fields | {"fromHook": from_hook, "replacesSummaries": True})
 
     async def move_to(self, entry_id: str | None, *, summary: str | None = None) -> Entry:
         """Make an entry the leaf, so that what follows is a new branch. None is the place before the first entry.
@@ -259,7 +265,7 @@ class Session:
             entry_id: Where to go.
             summary: What the model should know of the branch that is left.
         """
-        target = entry_id and self._node(entry_id).id
+        target = self._place(entry_id)
         if not summary:
             return await self._append("leaf", {"targetId": target})
         return await self._append(

@@ -32,6 +32,8 @@ _SUMMARIES = {
     "branchSummary": "The following is a summary of a branch that this conversation came back from:"
     "\n\n<summary>\n{}</summary>",
 }
+# pi checks nothing inside a message, so a reply that an application made up may lack these.
+_UNSTATED = {**msgspec.to_builtins(json_form(AssistantMessage())), "timestamp": 0}
 _KNOWN_ROLES = {*_BLOCKS, *_SUMMARIES, "bashExecution"}
 
 
@@ -68,7 +70,7 @@ def load_message(data: dict[str, Any]) -> object:
         content = msgspec.convert(data, _Shell).text()
     elif isinstance(content, list):
         content = [block for block in content if not _is_from_the_future(block, _BLOCKS[role])]
-    known = {**data, "content": content, "role": role if role in ("assistant", "toolResult") else "user"}
+    known = {**_UNSTATED, **data, "content": content, "role": role if role in ("assistant", "toolResult") else "user"}
     if isinstance(reason := data.get("stopReason"), str) and reason not in get_args(StopReason):
         known |= {"stopReason": "stop", "rawStopReason": reason}
     form: MessageForm = msgspec.convert(known, MessageForm, strict=False)

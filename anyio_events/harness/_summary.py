@@ -22,33 +22,48 @@ _LONGEST_SUMMARY = 8192
 _LONGEST_TOOL_TEXT = 8000
 
 
-async def summarize(messages: Iterable[Message], ask: Ask, window: int | None, instructions: str | None) -> str:
-    """Fold the transcript into a summary, in pieces that fit ``window``; it is halved if the model says otherwise.
+class Summary:
+    """A summary that messages are folded into, in pieces that fit the model's window.
 
-    Raises:
-        ReplyError: A request failed, or gave no text.
+    Attributes:
+        text: The summary so far.
+        window: What we believe the model can take. It is halved whenever the model says otherwise.
     """
-    transcript = "\n\n".join(line for message in messages for line in _lines(message))
-    task = f"{_TASK} {instructions}" if instructions else _TASK
-    window = max(window or _USUAL_WINDOW, _SMALLEST_WINDOW)
-    summary, done = "", 0
-    while done < len(transcript):
-        # Half for the piece; the rest holds the summary so far, the new one, and the error of our guess.
-        piece = transcript[done : done + window * 2]
-        piece = piece[: len(piece) * (window // 2) // max(text_tokens(piece), window // 2)]
-        earlier = f"Summary of the conversation's earlier part:\n{summary}\n\n" if summary else ""
-        prompt = f"{earlier}<conversation>\n{piece}\n</conversation>\n\n{task}"
-        reply = await ask(Context(prompt, _SYSTEM_PROMPT), min(window // 6, _LONGEST_SUMMARY))
-        if overflowed(reply) and window > _SMALLEST_WINDOW:
-            window = max(min(window // 2, text_tokens(piece)), _SMALLEST_WINDOW)
-            if text_tokens(summary) > window // 4:  # written for a larger window, so it is summarised too
-                transcript, summary, done = f"{summary}\n\n{transcript[done:]}", "", 0
-            continue
-        reply.raise_for_error()
-        summary, done = reply.text.strip(), done + len(piece)
-        if not summary:
-            raise ReplyError("the model wrote an empty summary", "protocol")
-    return summary
+
+    def __init__(self, ask: Ask, window: int | None, instructions: str | None) -> None:
+        self.text = ""
+        self.window = max(window or _USUAL_WINDOW, _SMALLEST_WINDOW)
+        self._ask = ask
+        self._task = f"{_TASK} {instructions}" if instructions else _TASK
+
+    async def add(self, messages: Iterable[Message]) -> None:
+        """Raises ``ReplyError`` if a request failed, or gave no text."""
+        transcript, done = "\n\n".join(line for message in messages for line in _lines(message)), 0
+        while done < len(transcript):
+            # Half for the piece; the rest holds the summary so far, the new one, and the error of our guess.
+            half = self.window // 2
+            piece = _piece(transcript, done, half)
+            earlier = f"Summary of the conversation's earlier part:\n{self.text}\n\n" if self.text else ""
+            prompt = f"{earlier}<conversation>\n{piece}\n</conversation>\n\n{self._task}"
+            reply = await self._ask(Context(prompt, _SYSTEM_PROMPT), min(self.window // 6, _LONGEST_SUMMARY))
+            if overflowed(reply) and self.window > _SMALLEST_WINDOW:
+                self.window = max(half, _SMALLEST_WINDOW)
+                if text_tokens(self.text) > self.window // 4:  # written for a larger window, so it is summarised too
+                    transcript, done, self.text = f"{self.text}\n\n{transcript[done:]}", 0, ""
+                continue
+            reply.raise_for_error()
+            self.text, done = reply.text.strip(), done + len(piece)
+            if not self.text:
+                raise ReplyError("the model wrote an empty summary", "protocol")
+
+
+def _piece(text: str, start: int, tokens: int) -> str:
+    """About ``tokens`` of ``text``. It ends at a line or a word if it can, so that no name or number is halved."""
+    piece = text[start : start + tokens * 4]
+    size = len(piece) * tokens // max(text_tokens(piece), tokens)
+    if start + size < len(text):
+        size = piece.rfind("\n", size // 2, size) + 1 or piece.rfind(" ", size // 2, size) + 1 or size
+    return piece[:size]
 
 
 def _lines(message: Message) -> Iterator[str]:

@@ -60,6 +60,22 @@ async def test_branches_keep_each_other(path):
         assert session.messages() == []
 
 
+async def test_the_record_of_a_move_stands_for_where_it_led():
+    session = Session()
+    root = await session.append_message("root")
+    await session.append_message("left")
+    move = await session.move_to(root.id)
+    await session.move_to(move.id)
+    async with session.fork(at=move.id) as fork:
+        assert texts(fork) == texts(session) == ["root"]
+
+
+async def test_a_made_up_reply_needs_no_usage(path):
+    async with Session.open(path):
+        append_entry(path, type="message", message={"role": "assistant", "content": [{"type": "text", "text": "Hi"}]})
+    assert texts(await Session.read(path)) == ["Hi"]
+
+
 async def test_labels_can_be_taken_away(path):
     async with Session.open(path) as session:
         one, two = await session.append_message("1"), await session.append_message("2")
