@@ -104,7 +104,7 @@ def gpt(source: Entry, entry: Entry) -> None:
         if version and (version == (5, 4) or version >= (5, 6)):
             quirks["reasoning_with_tools"] = False
     if source["compat"].get("supportsExplicitPromptCacheMode"):
-        quirks["long_cache"] = "ttl"
+        quirks["long_cache_form"] = "ttl"
     return None
 
 

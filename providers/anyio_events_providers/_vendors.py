@@ -55,10 +55,17 @@ async def _authorize_azure(outgoing: Outgoing) -> Outgoing:
     return outgoing
 
 
-_OPENAI_QUIRKS = {"store": True, "prompt_cache_key": True, "long_cache": "retention", "any_schema_root": False}
+_OPENAI_QUIRKS = {"store": True, "prompt_cache_key": True, "long_cache_form": "retention", "any_schema_root": False}
 
 _ALL = [
-    _vendor("anthropic", "anthropic-messages", "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
+    _vendor(
+        "anthropic",
+        "anthropic-messages",
+        "https://api.anthropic.com",
+        "ANTHROPIC_API_KEY",
+        # A Claude that the catalogue lacks is most likely a newer one, and those refuse a budget.
+        quirks={"claude_thinking": "adaptive"},
+    ),
     _vendor("openai", _RESPONSES, "https://api.openai.com/v1", "OPENAI_API_KEY", quirks=_OPENAI_QUIRKS),
     _vendor(
         "azure",
@@ -79,6 +86,7 @@ _ALL = [
         "GOOGLE_CLOUD_API_KEY",
         key_required=False,
         authorize=_imported_on_use("google", "authorize_vertex"),
+        quirks={"server_tool_invocations": False},
     ),
     _vendor(
         "amazon-bedrock",

@@ -70,7 +70,7 @@ async def test_every_optional_field_can_be_switched_off():
     quirks = dict.fromkeys(
         ["stream_usage", "store", "temperature", "tool_choice", "reasoning_effort", "prompt_cache_key"], False
     )
-    quirks |= {"max_tokens_field": None, "long_cache": None, "structured_output": "prompt"}
+    quirks |= {"max_tokens_field": None, "long_cache_form": None, "structured_output": "prompt"}
     settings = {"max_tokens": 5, "temperature": 1, "session_id": "s", "cache_retention": "long", "output_type": Place}
     model = plain_model(API, provider="openai", quirks=quirks)
     body = await request_body(model, WITH_TOOL, tool_choice="none", reasoning="high", **settings)
@@ -142,7 +142,7 @@ async def test_any_session_id_fits_the_header_and_the_cache_key(api, session):
 
 @both_wires
 async def test_newer_models_take_cache_options(api):
-    model = plain_model(api, quirks={"long_cache": "ttl"})
+    model = plain_model(api, quirks={"long_cache_form": "ttl"})
     for retention, expected in (("long", {"ttl": "12h"}), ("short", None), ("none", {"mode": "explicit"})):
         assert (await request_body(model, cache_retention=retention)).get("prompt_cache_options") == expected
 

@@ -122,7 +122,7 @@ async def test_a_request_with_everything_fits_the_sdks_types():
 async def test_every_optional_field_can_be_switched_off():
     names = "store prompt_cache_key temperature tool_choice reasoning_effort "
     names += "max_output_tokens encrypted_reasoning tool_strict_field"
-    quirks = dict.fromkeys(names.split(), False) | {"long_cache": None, "structured_output": "prompt"}
+    quirks = dict.fromkeys(names.split(), False) | {"long_cache_form": None, "structured_output": "prompt"}
     model = plain_model(MODEL.api, provider="openai", quirks=quirks)
     body = await request_body(model, Context(["Hi"], tools=[TOOL]), tool_choice="auto", reasoning="high", **SETTINGS)
     assert body.keys() == {"model", "input", "stream", "tools"}

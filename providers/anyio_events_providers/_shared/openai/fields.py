@@ -54,7 +54,7 @@ def temperature(request: Request, quirks: CommonQuirks, sent_effort: str | None)
 def cache_fields(request: Request, quirks: CommonQuirks) -> dict[str, Any]:
     """The prompt is cached unasked. These fields say where, for how long, or that it shouldn't be."""
     fields = without_none(prompt_cache_key=_session(request) if quirks.prompt_cache_key else None)
-    match request.cache_retention, quirks.long_cache:
+    match request.cache_retention, quirks.long_cache_form:
         case "long", "retention":
             fields["prompt_cache_retention"] = "24h"
         case "long", "ttl":

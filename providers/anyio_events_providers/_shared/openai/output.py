@@ -28,7 +28,7 @@ def output_format(request: Request, quirks: CommonQuirks) -> dict[str, Any] | No
         return {"type": "json_object"} if is_object else None
     if not is_object and not quirks.any_schema_root:
         return None
-    asked = {"type": "json_schema", "name": "output", "schema": schema}
+    asked: dict[str, Any] = {"type": "json_schema", "name": "output", "schema": schema}
     if quirks.strict_schema:
         closed = closed_schema(schema, require_all=True, unsupported=_ONLY_DESCRIBED)
         asked |= {"schema": closed, "strict": True} if _make_strict(closed) else {"strict": False}

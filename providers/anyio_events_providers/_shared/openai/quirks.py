@@ -42,4 +42,4 @@ class CommonQuirks(msgspec.Struct, frozen=True, kw_only=True):
     #: The header for ``session_id``, with which the vendor routes a request to the machine that has its cache.
     session_header: str | None = None
     #: How a long-lived cache is asked for: ``prompt_cache_retention``, or from GPT-5.6 ``prompt_cache_options.ttl``.
-    long_cache: Literal["retention", "ttl"] | None = None
+    long_cache_form: Literal["retention", "ttl"] | None = None
