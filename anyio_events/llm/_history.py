@@ -120,7 +120,8 @@ class _Repair:
                 parts.append(part)
 
         # APIs refuse reasoning that leads to nothing.
-        if interrupted or all(isinstance(part, ThinkingContent) for part in parts):
+        ends_in_thinking = parts and isinstance(parts[-1], ThinkingContent)
+        if ends_in_thinking and (interrupted or all(isinstance(part, ThinkingContent) for part in parts)):
             while parts and isinstance(parts[-1], ThinkingContent):
                 parts.pop()
         if interrupted:

@@ -32,7 +32,7 @@ def sendable(turns: Iterable[Turn], *, signed_thinking: bool, unsigned_thinking:
         while parts and isinstance(parts[-1], ThinkingContent):
             parts.pop()
         if parts:
-            kept.append(AssistantTurn(parts))
+            kept.append(turn if len(parts) == len(turn.content) else AssistantTurn(parts))
     return kept
 
 
@@ -45,7 +45,7 @@ def prompted(turns: Sequence[Turn], request: Request, *, prefill: bool) -> list[
     result: list[Turn] = []
     for turn, following in zip(turns, [*turns[1:], None], strict=False):
         last = turn.content[-1] if isinstance(turn, AssistantTurn) else None
-        if last is None or isinstance(last, ServerItem) or isinstance(following, UserTurn | ToolResultsTurn):
+        if last is None or isinstance(last, ServerItem) or isinstance(following, (UserTurn, ToolResultsTurn)):
             result.append(turn)
         elif following is None and prefill and (text := _prefill(turn, request)):
             result.append(AssistantTurn([TextContent(text)]))

@@ -18,6 +18,8 @@ def without_unpaired_server_items(turns: Sequence[Turn]) -> list[Turn]:
     Only the last reply may have a call that waits for its result, and only until the user speaks again.
     """
     items = [part.data for turn in turns if isinstance(turn, AssistantTurn) for part in turn.content if _is_item(part)]
+    if not items:
+        return list(turns)
     calls = {str(item.get("id")) for item in items if _is_call(item)}
     answered = {str(item["tool_use_id"]) for item in items if "tool_use_id" in item}
     last = max((index for index, turn in enumerate(turns) if not isinstance(turn, ToolResultsTurn)), default=0)
@@ -40,6 +42,10 @@ def _is_item(part: object) -> TypeGuard[ServerItem]:
     return isinstance(part, ServerItem)
 
 
+def _is_source(part: object) -> bool:
+    return isinstance(part, ServerItem) and "tool_use_id" in part.data
+
+
 def _is_call(item: Mapping[str, Any]) -> bool:
     return str(item.get("type")).endswith("tool_use")
 
@@ -57,7 +63,7 @@ def _roles(turns: Iterable[Turn]) -> Iterator[tuple[str, list[Any]]]:
             yield "user", [*map(_result, results), *map(_user_block, images.content)]
         else:
             # A citation is refused without what it cites, and server items are the only sources that a context holds.
-            has_sources = any(_is_item(part) and "tool_use_id" in part.data for part in turn.content)
+            has_sources = any(map(_is_source, turn.content))
             yield "assistant", [_assistant_block(part, has_sources) for part in turn.content]
 
 

@@ -8,16 +8,18 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
 from zlib import crc32
 
 from anyio_events import ReplyError
 from anyio_events.provider import MAX_EVENT_BYTES, encode_json, payload_parser
 
-_PRELUDE = struct.Struct(">III")
+_PRELUDE_SIZE = 12
 _CRC_SIZE = 4
 # The sizes of header values, by type. Types 6 and 7, bytes and text, begin with their size.
 _VALUE_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
+_read_crc = struct.Struct(">I").unpack_from
 _parse = payload_parser(object)
 
 
@@ -26,7 +28,7 @@ class EventStreamFramer:
 
     def __init__(self) -> None:
         self._unfinished = bytearray()
-        self._needed = _PRELUDE.size
+        self._needed = _PRELUDE_SIZE
         # Runs of frames have the same headers, which are parsed once.
         self._headers: bytes | None = None
         self._name = b""
@@ -39,34 +41,43 @@ class EventStreamFramer:
             data = bytes(self._unfinished)
             self._unfinished.clear()
 
-        start, needed = 0, _PRELUDE.size
-        while len(data) - start >= _PRELUDE.size:
-            size, headers_size, prelude_crc = _PRELUDE.unpack_from(data, start)
-            if crc32(data[start : start + 8]) != prelude_crc or size < _PRELUDE.size + headers_size + _CRC_SIZE:
-                raise ReplyError("the start of a frame is corrupt", "protocol")
-            if size > MAX_EVENT_BYTES:
-                raise ReplyError(f"an event is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB", "protocol")
-            if len(data) - start < size:
+        start, needed, available = 0, _PRELUDE_SIZE, len(data)
+        while available - start >= _PRELUDE_SIZE:
+            size, headers_size = _read_prelude(data[start : start + _PRELUDE_SIZE])
+            if available - start < size:
                 needed = size
                 break
             end = start + size - _CRC_SIZE
-            if crc32(data[start:end]) != int.from_bytes(data[end : end + _CRC_SIZE]):
+            if (crc32(data[start:end]),) != _read_crc(data, end):
                 raise ReplyError("a frame doesn't match its checksum", "protocol")
-            payload_start = start + _PRELUDE.size + headers_size
-            headers, payload = data[start + _PRELUDE.size : payload_start], data[payload_start:end]
+            payload_start = start + _PRELUDE_SIZE + headers_size
+            headers, payload = data[start + _PRELUDE_SIZE : payload_start], data[payload_start:end]
             start += size
             if headers != self._headers:
                 fields = _parse_headers(headers)
                 if fields.get(b":message-type") in (b"exception", b"error"):
                     yield b"error", _describe_error(fields, payload)
                     continue
-                self._headers, self._name = headers, fields.get(b":event-type", b"")
-            if self._name.endswith(b"Exception"):
-                yield b"error", _describe_error({b":exception-type": self._name}, payload)
-            elif payload:
+                name = fields.get(b":event-type", b"")
+                if name.endswith(b"Exception"):
+                    yield b"error", _describe_error({b":exception-type": name}, payload)
+                    continue
+                self._headers, self._name = headers, name
+            if payload:
                 yield self._name, payload
         self._unfinished += data[start:]
         self._needed = needed
+
+
+@lru_cache(maxsize=256)  # Deltas come in few sizes.
+def _read_prelude(prelude: bytes) -> tuple[int, int]:
+    """The size of a frame, and that of its headers."""
+    size, headers_size, crc = struct.unpack(">III", prelude)
+    if crc32(prelude[:-_CRC_SIZE]) != crc or size < _PRELUDE_SIZE + headers_size + _CRC_SIZE:
+        raise ReplyError("the start of a frame is corrupt", "protocol")
+    if size > MAX_EVENT_BYTES:
+        raise ReplyError(f"an event is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB", "protocol")
+    return size, headers_size
 
 
 def _parse_headers(data: bytes) -> dict[bytes, bytes]:

@@ -41,8 +41,8 @@ class ResponsesDecoder:
         self._by_kind: defaultdict[str, list[Item]] = defaultdict(list)
         self._by_place: dict[tuple[str, int | str | None], Item] = {}
         self._latest: Item | None = None
-        # The message that is streaming, and its index and id, so that its deltas skip the search.
-        self._current: tuple[Item, int | None, str | None] | None = None
+        # The message or call that is streaming, and its last delta, so that others like it skip the search.
+        self._current: tuple[Streamed, Event] | None = None
 
     def feed(self, name: bytes, payload: bytes, /) -> None:
         try:
@@ -52,10 +52,12 @@ class ResponsesDecoder:
             if ours and payload.strip() not in (b"", b"[DONE]"):
                 raise
             return
-        if event.type == "response.output_text.delta" and self._current and isinstance(event.delta, str):
-            item, index, id = self._current
-            if event.output_index == index and (index is not None or event.item_id == id):
-                self._writer.text(item, event.delta)
+        if self._current and isinstance(event.delta, str):
+            item, last = self._current
+            index = event.output_index
+            same_item = index == last.output_index and (index is not None or event.item_id == last.item_id)
+            if same_item and event.type == last.type:
+                item.write(event.delta)
                 return
         self._current = None
 
@@ -85,8 +87,8 @@ class ResponsesDecoder:
             item.part(event.summary_index or event.content_index or 0, text, finished=step == "done")
             return
         item.write(text)
-        if kind == "message":
-            self._current = item, event.output_index, event.item_id
+        if kind != "reasoning" and event.type:
+            self._current = item, event
 
     def _output_item(self, step: str, event: Event) -> None:
         data = event.item
