@@ -33,7 +33,7 @@ class Agent:
     """A conversation with a model that can call tools. It does one run at a time.
 
     ``model``, ``tools``, ``system_prompt``, ``reasoning`` and the settings can be changed at any time, and take effect
-    at the next request. Call its methods on the event loop's thread; a stream's ``abort()`` works from any thread.
+    at the next request. :meth:`abort`, :meth:`steer` and :meth:`follow_up` also work from other threads.
 
     Args:
         model: ``"vendor/id"``, or a :class:`~anyio_events.Model`.
@@ -80,7 +80,6 @@ class Agent:
         self._steering = MessageQueue(options.get("steering_mode", "one-at-a-time"), self._queue_changed)
         self._follow_ups = MessageQueue(options.get("follow_up_mode", "one-at-a-time"), self._queue_changed)
         self._loop: Loop | None = None
-        self._stop_after_turn = False
         self._keyring = Keyring(options.get("api_keys") or {})
         settings = {name: value for name, value in options.items() if name in SimpleSettings.__optional_keys__}
         self._settings = self._keyring.keep(self.model, settings)
@@ -174,7 +173,6 @@ class Agent:
                 return await self._loop.drive(messages)
             finally:
                 self._loop = None
-                self._stop_after_turn = False
 
         return Run(self._audience, drive, has_reader=has_reader)
 
@@ -204,13 +202,14 @@ class Agent:
 
     def abort(self) -> Queued:
         """Stop the run, if there is one, and hand back the queued messages. It doesn't wait for the run to close."""
-        if self._audience.run is not None:
-            self._audience.run.abort()
+        if (run := self._audience.run) is not None:
+            run.abort()
         return self.clear_queues()
 
     def stop_after_turn(self) -> None:
         """Let the current reply and its tools finish, and then end the run. Queued messages stay queued."""
-        self._stop_after_turn = self.busy
+        if (run := self._audience.run) is not None:
+            run.last_turn = True
 
     def steer(self, prompt: Prompt) -> None:
         """Queue ``prompt`` for the next turn, after the results of this one's tools. If idle, for the next run."""
@@ -227,10 +226,8 @@ class Agent:
 
     def clear_queues(self) -> Queued:
         """Empty both queues, and return what was in them."""
-        queued = self.queued
+        queued = Queued(self._steering.remove(), self._follow_ups.remove())
         if queued:
-            self._steering.entries.clear()
-            self._follow_ups.entries.clear()
             self._queue_changed()
         return queued
 
@@ -259,10 +256,10 @@ class Agent:
 
     def emit_nowait(self, event: object) -> None:
         """Queue an event of your own for the listeners and the stream. If idle, it waits for :meth:`emit` or a run."""
-        if self._audience.run is None:
+        if (run := self._audience.run) is None:
             self._audience.outbox.append(event)
         else:
-            self._audience.run.post(event)
+            run.post(event)
 
     async def emit(self, event: object) -> None:
         """:meth:`emit_nowait`, then wait until the listeners have had it. The event is queued even if cancelled.
@@ -277,14 +274,11 @@ class Agent:
         """Await ``work()`` in place of a run: the agent is busy, and :meth:`abort` cancels it, which gives None."""
 
         async def drive(run: Run) -> T | None:
-            try:
-                await run.flush()
-                with run.guard():
-                    await checkpoint_if_cancelled()
-                    return await work()
-                return None
-            finally:
-                self._stop_after_turn = False
+            await run.flush()
+            with run.guard():
+                await checkpoint_if_cancelled()
+                return await work()
+            return None
 
         async with Run(self._audience, drive, has_reader=False) as run:
             result: T | None = await run.result()

@@ -91,7 +91,7 @@ class Loop:
             unfinished = verdict == "retry" or paused or bool(turn.tool_results and not tool_ended_run)
             if not (unfinished or agent.queued):
                 return "done"
-            if verdict == "stop" or agent._stop_after_turn:
+            if verdict == "stop" or run.last_turn:
                 return "stopped"
             if agent.max_turns is not None and turns >= agent.max_turns:
                 break

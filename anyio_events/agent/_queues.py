@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal, TypeAlias
 
 import attrs
@@ -34,7 +36,7 @@ class MessageQueue:
 
     mode: QueueMode = attrs.field(validator=attrs.validators.in_(("one-at-a-time", "all")))
     changed: Callable[[], None]
-    entries: list[list[AgentMessage]] = attrs.field(factory=list)
+    entries: deque[list[AgentMessage]] = attrs.field(factory=deque)
 
     def put(self, messages: list[AgentMessage]) -> None:
         if messages:
@@ -42,15 +44,18 @@ class MessageQueue:
             self.changed()
 
     def take(self) -> list[AgentMessage]:
-        taken = self.remove(1 if self.mode == "one-at-a-time" else len(self.entries))
+        taken = self.remove(1 if self.mode == "one-at-a-time" else None)
         if taken:
             self.changed()
         return list(taken)
 
-    def peek(self, count: int | None = None) -> tuple[AgentMessage, ...]:
-        return tuple([message for entry in self.entries[:count] for message in entry])
+    def peek(self) -> tuple[AgentMessage, ...]:
+        return tuple([message for entry in self.entries.copy() for message in entry])
 
-    def remove(self, count: int) -> tuple[AgentMessage, ...]:
-        messages = self.peek(count)
-        del self.entries[:count]
-        return messages
+    def remove(self, count: int | None = None) -> tuple[AgentMessage, ...]:
+        messages: list[AgentMessage] = []
+        # Each popleft() is atomic, so an abort from another thread can't lose or repeat an entry.
+        with suppress(IndexError):
+            for _ in range(count or len(self.entries)):
+                messages += self.entries.popleft()
+        return tuple(messages)

@@ -10,20 +10,18 @@ from __future__ import annotations
 import inspect
 import logging
 import math
+import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import anyio
 from anyio.lowlevel import current_token
 
 from ..core import EventStream
 from ._events import MessageUpdateEvent, ToolExecutionUpdateEvent
-
-if TYPE_CHECKING:
-    from anyio.abc import TaskGroup
 
 Listener: TypeAlias = Callable[[Any], object]
 
@@ -77,15 +75,16 @@ class Run(EventStream[Any, Any]):
     def __init__(self, audience: Audience, drive: Callable[[Run], Awaitable[object]], *, has_reader: bool) -> None:
         super().__init__(lambda _: False, lambda _: None)
         self.has_reader = has_reader
+        self.last_turn = False
         self.on_stop: Callable[[], None] | None = None
         self._audience = audience
         self._drive = drive
-        self._group: TaskGroup | None = None
         self._stopped_at: float | None = None
         self._graces: dict[anyio.CancelScope, float] = {}
         self._error: BaseException | None = None
 
-        self._delivering = self._delivery_due = False
+        self._delivering = False
+        self._couriers: list[Any] = []
         self._delivered: anyio.Event | None = None
         self._failed: set[object] = set()
         self._grace_used: dict[tuple[object, bool], float] = {}
@@ -108,8 +107,8 @@ class Run(EventStream[Any, Any]):
 
     async def _drive_and_watch(self) -> None:
         async with anyio.create_task_group() as group:
-            self._group = group
             group.start_soon(self._watch)
+            group.start_soon(self._deliver_posted)
             with anyio.CancelScope(shield=True):
                 result = None
                 with self.guard(math.inf):
@@ -128,9 +127,9 @@ class Run(EventStream[Any, Any]):
             self.stop()
 
     def _release(self) -> None:
-        self._group = None
         if self._audience.run is self:
             self._audience.run = None
+        self._wake(self._couriers)
 
     def _on_producer_gone(self) -> None:
         self._release()
@@ -204,16 +203,18 @@ class Run(EventStream[Any, Any]):
         await self.flush()
 
     def post(self, event: object) -> None:
-        """For any task: have ``event`` delivered soon, in order."""
+        """For any task or thread: have ``event`` delivered soon, in order."""
         self._audience.outbox.append(event)
-        if not (self._delivering or self._delivery_due) and self._group is not None:
-            self._delivery_due = True
-            self._group.start_soon(self._deliver_posted)
+        loop = self._loop
+        if loop is None or loop.thread == threading.get_ident():
+            self._wake(self._couriers)
+        else:
+            loop.call_from_thread(lambda: self._wake(self._couriers))
 
     async def wait_until_delivered(self) -> None:
         """Wait for what was posted. A listener doesn't, since it would be waiting for itself."""
         if self not in _listening_to.get():
-            while self._group is not None and (self._delivering or self._audience.outbox):
+            while self._audience.run is self and (self._delivering or self._audience.outbox):
                 await self._next_lull()
 
     async def keep_pace(self) -> None:
@@ -250,10 +251,15 @@ class Run(EventStream[Any, Any]):
                 self._delivered = None
 
     async def _deliver_posted(self) -> None:
-        self._delivery_due = False
-        if self._group is not None and not self._delivering:
-            with anyio.CancelScope(shield=True):
-                await self.flush()
+        """Delivers what is posted while the driver is waiting for something else."""
+        loop = self._loop or self._bind()
+        with anyio.CancelScope(shield=True):
+            while self._audience.run is self:
+                if self._audience.outbox and not self._delivering:
+                    await self.flush()
+                else:
+                    with self.guard(math.inf):
+                        await loop.wait(self._couriers)
 
     async def _next_lull(self) -> None:
         self._delivered = self._delivered or anyio.Event()

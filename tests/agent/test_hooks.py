@@ -130,6 +130,19 @@ async def test_changes_of_the_queues_reach_listeners_while_the_model_is_silent()
     assert Own("0 queued") in heard
 
 
+async def test_steering_and_aborting_from_a_thread():
+    hooks = Hooks(on_queue_change=lambda queued: agent.emit_nowait(Own(f"{len(queued.steering)} queued")))
+    agent = Agent(ScriptedModel(ScriptedReply(hang=True)), hooks=hooks)
+    async with agent.stream("go") as events:
+        await anyio.wait_all_tasks_blocked()
+        await anyio.to_thread.run_sync(agent.steer, "wait")
+        while await events.receive() != Own("1 queued"):
+            pass
+        assert (await anyio.to_thread.run_sync(agent.abort)).steering == (UserMessage("wait"),)
+        await events.result()
+    assert agent.end_reason == "aborted"
+
+
 async def test_events_of_an_idle_agent_keep_their_order_for_every_listener():
     agent = Agent(ScriptedModel())
     on(agent, "first", lambda: agent.emit(Own("third")))

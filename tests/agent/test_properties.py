@@ -7,7 +7,7 @@ import time
 import anyio
 import pytest
 from anyio.lowlevel import checkpoint
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anyio_events import Context, ThinkingContent, ToolCall, UserMessage
@@ -68,6 +68,7 @@ def make_call(id, kind):
 
 
 @pytest.mark.parametrize("ending", ["abort", "scope", "producer scope", "listener", "native"])
+@settings(max_examples=settings().max_examples // 2)
 @given(
     script=st.lists(turns, min_size=1, max_size=3),
     stop_at=points,

@@ -154,7 +154,6 @@ async def test_a_listener_that_is_saving_is_not_cut_off_and_one_that_is_stuck_is
     assert caplog.text.count("grace") == 1
 
 
-@pytest.mark.parametrize("anyio_backend", ["trio"])
 async def test_a_backlog_of_updates_does_not_use_up_the_grace_for_closing_events():
     saved = []
 
