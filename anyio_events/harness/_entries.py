@@ -178,6 +178,8 @@ class Tree:
     def _is_torn(self, line: bytes, error: Exception) -> bool:
         if line.endswith(b"\n") or not isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
             return False
+        if _runs_on(error):  # then it holds a whole entry
+            return False
         return bool(self.header) or _HEADER_START.startswith(line[: len(_HEADER_START)])
 
     def _add_any(self, line: bytes) -> None:
@@ -283,7 +285,13 @@ class Tree:
             entry_id = node.parent_id
 
 
+def _runs_on(error: Exception) -> bool:
+    return isinstance(error, json.JSONDecodeError) and error.msg == "Extra data"
+
+
 def _reason(error: Exception) -> str:
+    if _runs_on(error):
+        return "more follows its JSON; each entry needs a line of its own, ending in LF or CRLF"
     if isinstance(error, json.JSONDecodeError):
         return f"it is not JSON ({error.msg}: column {error.colno})"
     if isinstance(error, UnicodeDecodeError):

@@ -1,3 +1,4 @@
+import asyncio
 import dataclasses
 import errno
 import os
@@ -110,6 +111,21 @@ async def test_a_stop_at_any_event_leaves_session_and_run_agreeing(path):
         assert (await Session.read(session.path)).messages() == added
         assert heard[-1].type == "settled"
         assert UserMessage("Queued") in [*added, *[e for e in heard if e.type == "queue_update"][-1].next_turn]
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_task_cancel_at_any_event_stores_all_that_ended(path):
+    async def run(harness):
+        await harness.prompt("Oslo?")
+
+    for stop_at in range(30):
+        async with Session.open(path.with_name(str(stop_at))) as session:
+            harness = AgentHarness(ScriptedModel(CALL, "Wet."), session=session, tools=[weather])
+            heard, task = heard_by(harness), asyncio.create_task(run(harness))
+            harness.subscribe(lambda _, task=task, heard=heard, n=stop_at: len(heard) > n and task.cancel())
+            await asyncio.wait([task])
+        assert task.cancelled() and not harness.busy
+        assert (await Session.read(session.path)).messages() == [e.message for e in heard if e.type == "message_end"]
 
 
 async def test_queues():

@@ -89,6 +89,13 @@ async def test_damage_names_its_line_and_is_left_alone(path, damage, why, number
     assert path.read_bytes() == damaged
 
 
+async def test_whole_entries_are_never_taken_for_a_torn_line(path):
+    path.write_bytes(data := (await written(path, "1", "2")).replace(b"\n", b"\r"))
+    with pytest.raises(SessionError, match=r"line 1 .*LF or CRLF"):
+        await written(path, "more")
+    assert path.read_bytes() == data
+
+
 async def test_a_repeated_id_is_damage(path):
     data = await written(path, "1", "2")
     path.write_bytes(data + data.splitlines()[-1])
