@@ -25,13 +25,13 @@ from ..agent import (
 )
 from ..llm._content import AssistantContent, TextContent, ThinkingContent, ToolCall
 from ..llm._event_json import event_form
-from ..llm._events import AssistantMessageEvent
+from ..llm._events import AssistantMessageEvent, DoneEvent, ErrorEvent
 from ..llm._messages import AssistantMessage, Message, ToolResultMessage, UserMessage
 from ..llm._serialization import json_form
 
 Secret: TypeAlias = Literal["errors", "replay", "details"]
 
-TERMINAL = frozenset({"done", "error", "agent_end"})
+TERMINAL = frozenset({DoneEvent, ErrorEvent, AgentEndEvent})
 
 _REPLY_EVENTS = frozenset(get_args(AssistantMessageEvent))
 _TOOL_FAILED = (TextContent("The tool call failed."),)

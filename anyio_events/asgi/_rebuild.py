@@ -36,6 +36,7 @@ from ..llm._writer import MessageWriter
 
 Form = Mapping[str, Any]
 
+_RUN_EVENTS = frozenset(kind.type for kind in get_args(AgentEvent))
 _UNKNOWN = ToolResult("The relay ended before this call's result came. It may have had effects.", is_error=True)
 
 
@@ -156,7 +157,7 @@ class RunRebuilder:
             case "agent_end", _, _ if form["reason"] in get_args(EndReason):
                 self._close_all(None)  # which finds nothing open, unless the run itself broke down
                 self._end(form["reason"])
-            case _ if kind.startswith(("agent_", "turn_", "message_", "tool_execution_")):
+            case _ if kind in _RUN_EVENTS:
                 raise ValueError(f"{kind} is out of place")
 
     def cut(self, error: ReplyError | None) -> None:

@@ -74,7 +74,7 @@ class Relay:
     _finished: anyio.Event = attrs.field(init=False)
     _terminal: bytes = attrs.field(default=b"", init=False)
     _whole: bool = attrs.field(default=False, init=False)
-    _error: Exception | None = attrs.field(default=None, init=False)
+    _error: BaseException | None = attrs.field(default=None, init=False)
 
     async def run(self, start: Mapping[str, Any], receive: Receive, send: Send) -> None:
         self._send = send
@@ -152,7 +152,7 @@ class Relay:
             async for event in self.events:
                 if (form := self.forms.of(event)) is not None:
                     frame = b"data: %b\n\n" % encode_json(form)
-                    if form["type"] in TERMINAL:
+                    if type(event) in TERMINAL:
                         self._terminal = frame
                     else:
                         ready += frame
@@ -194,8 +194,14 @@ class Relay:
         joiners: list[Any] = []
 
         async def save() -> None:
-            with self._keeping_errors(), scope:
-                await saving
+            try:
+                with self._keeping_errors(), scope:
+                    await saving
+            except anyio.get_cancelled_exc_class():
+                _logger.error("on_end was cancelled from outside; at shutdown, await wait_for_responses()")
+                raise
+            except BaseException as error:  # Escaping from a trio system task, it would end the whole run.
+                self._error = error
             if scope.cancelled_caught:
                 _logger.error("on_end was cancelled: it took longer than its grace of %g seconds", self.grace)
 

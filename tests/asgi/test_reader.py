@@ -21,6 +21,7 @@ from anyio_events import (
 )
 from anyio_events.agent import Agent, ToolContext, ToolResult, tool
 from anyio_events.asgi import EventStreamResponse, read_reply, read_run
+from anyio_events.harness import AgentHarness, Session
 from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply, ServerResponse, check_protocol
 from tests.asgi.support import Browser, pieces, read_all
 
@@ -140,6 +141,28 @@ async def test_nothing_secret_is_sent_by_default_but_the_callback_has_it_all():
 async def test_reveal_shows_just_what_it_names(reveal, shown):
     body = await sent(run(RICH, FAILS), reveal=[reveal])
     assert {number for number in range(1, 12) if b"SECRET-%d" % number in body} == shown
+
+
+async def test_a_harness_sends_its_run_but_neither_its_history_nor_its_own_events(tmp_path):
+    model, heard = ScriptedModel("SECRET earlier reply", RICH, "Done", "Again"), set()
+    async with Session.open(tmp_path / "session.jsonl") as session:
+        harness = AgentHarness(model, session=session, tools=[report, crash], system_prompt="SECRET", api_key="SECRET")
+        await harness.prompt("SECRET earlier prompt")
+        harness.subscribe(lambda event: heard.add(event.type))
+        body = await sent(harness.stream("Go"))
+        assert {"save_point", "settled"} <= heard
+        assert b"SECRET" not in body
+        assert b"save_point" not in body
+        events, result = await read_all(read_run(pieces(body)))
+        check_run(events, result)
+        assert [each.role for each in result] == [each.role for each in session.messages()[2:]]
+
+        def settled(event):
+            return {"type": "agent_settled"} if event.type == "settled" else None
+
+        browser = await Browser().visit(EventStreamResponse(harness.stream("More"), custom=settled))
+        assert [form["type"] for form in browser.forms[-2:]] == ["agent_settled", "agent_end"]
+        assert (await read_all(read_run(pieces(browser.body))))[1][-1].text == "Again"
 
 
 async def test_server_items_and_a_providers_exception_stay_on_the_server():

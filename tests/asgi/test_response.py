@@ -205,6 +205,17 @@ async def test_wait_for_responses_waits_for_callbacks():
         assert saved == ["so far"]
 
 
+async def test_a_base_exception_of_the_callback_comes_out_of_the_handler():
+    class Halt(BaseException):
+        pass
+
+    async def halt(_):
+        raise Halt
+
+    with pytest.raises(Halt):
+        await Browser().visit(EventStreamResponse(reply(), on_end=halt))
+
+
 @pytest.mark.parametrize("asynchronous", [False, True])
 async def test_a_failing_callback_raises_as_itself_after_the_client_has_its_reply(asynchronous):
     def fail(_):

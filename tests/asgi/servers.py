@@ -1,0 +1,38 @@
+"""Real servers, in the test's own event loop: uvicorn on asyncio, hypercorn on trio."""
+
+import socket
+from contextlib import asynccontextmanager
+from functools import partial
+
+import anyio
+import hypercorn.trio
+import uvicorn
+from anyio.lowlevel import current_token
+
+
+@asynccontextmanager
+async def serve(app, *, lifespan=False):
+    """Gives the port. Its send buffers are small, so that a client that doesn't read soon stalls the writes."""
+    listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+    port, stop = listener.getsockname()[1], anyio.Event()
+    async with anyio.create_task_group() as group:
+        if hasattr(current_token().native_token, "run_sync_soon"):
+            config = hypercorn.Config.from_mapping(bind=[f"fd://{listener.detach()}"], backlog=1024, graceful_timeout=0)
+            group.start_soon(partial(hypercorn.trio.serve, app, config, shutdown_trigger=stop.wait))
+            shut_down = stop.set
+        else:
+            options = {"ws": "none", "log_config": None, "access_log": False, "timeout_graceful_shutdown": 0.01}
+            server = uvicorn.Server(uvicorn.Config(app, lifespan="on" if lifespan else "off", **options))
+            group.start_soon(server.serve, [listener])
+            shut_down = partial(setattr, server, "should_exit", True)
+        yield port
+        shut_down()
+
+
+async def eventually(condition):
+    """For what a server of someone else's tells of by no event."""
+    with anyio.move_on_after(30):
+        while not condition():
+            await anyio.sleep(0.01)
+    return condition()
