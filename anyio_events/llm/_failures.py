@@ -135,6 +135,8 @@ class _Findings:
                 if re.fullmatch(r"[45][0-9][0-9]", code):
                     self.status = self.status or int(code)
                 self.codes.append(code)
+            if isinstance(place := value.get("loc"), list):  # FastAPI names the refused field only here
+                self.messages.append(".".join([str(step) for step in place[:10] if isinstance(step, str | int)]))
             if isinstance(delay := value.get("retryDelay"), str):
                 self.retry_delay = delay.removesuffix("s")
             if isinstance(found := value.get("request_id"), str):
@@ -149,39 +151,61 @@ def _any_of(*patterns: str) -> str:
 
 # Patterns are compiled when the first error comes, not at import. Google's per-minute limit has the same words as
 # OpenAI's empty account ("exceeded your current quota"), so quota is told by codes and by talk of money.
-_QUOTA_CODES = _any_of("insufficient_quota", "billing", "PerDay", "usage_limit", r"\b(1113|1308|1310)\b")
+_QUOTA_CODES = _any_of(
+    "(insufficient|current)_quota", "billing", "PerDay", "usage_(limit|not_included)", r"\b(1113|1308|1310)\b"
+)
 _QUOTA_WORDS = _any_of(
     "credit balance",
     "insufficient (balance|credits|funds)",
-    "(spend|spending|api usage) limit",
-    "(out of|used all available) credits",
+    "(spend|spending|api usage) (limit|cap)",
+    "(out of|used all available|n.t have any) credits",
+    "credits are depleted",
+    "key limit exceeded",
 )
 _RATE = _any_of("rate.?limit", "throttl", "too.?many.?requests", "resource.?exhausted", "tokens per (min|day)")
-_OVERFLOW_CODES = _any_of("context.?(length|size|window)", "too_many_prompt_tokens", "request_too_large", r"\b1261\b")
+_OVERFLOW_CODES = _any_of(
+    "context.?(length|size|window|exceeded)", "(too_many|max)_prompt_tokens", "request_too_large", r"\b1261\b"
+)
 _OVERFLOW_WORDS = _any_of(
     "(prompt|input|messages|conversation)( is| are)? too (long|large)",
-    "(exceed|greater than|longer than|larger than).{0,60}(context|token limit|model.s maximum|max.?model.?len)",
+    "(exceed|greater than|longer than|larger than).{0,60}"
+    # Servers written in Go report a timeout as "context canceled" or "context deadline exceeded".
+    "(context(?! (cancel|deadline))|token limit|model.s maximum|max(imum)?.?(model|seq).?len)",
     "(context|prompt|input) (length|window|size|tokens?)( limit)? (has been |was |is )?exceed",
-    "maximum (context|prompt) length",
-    "input (token count|length).{0,60}exceeds",
+    "(maximum|configured) (context|prompt) (length|size)",
+    "context length (is|of) only",
+    "(input|prompt) (token count|length).{0,60}(exceeds|only supports|should be)",
+    "prompt exceeds max|token limit exceeded|more than max tokens allowed",
+    "`inputs` (tokens.{0,30}must be|must have less than)",
     "reduce the length of the messages",
-    "too (many input tokens|large for model)",
+    "too (many (input tokens|tokens(?!, please wait)|total text bytes)|large for model)",
 )
 _AUTH = _any_of(
     "authenticat",
     "unauthorized",
     "permission.?(error|denied)",
     "access.?denied",
-    "(invalid|incorrect|missing).(x-)?api.?key",
-    "api.?key.(not valid|invalid|expired)",
+    "(invalid|incorrect|missing|wrong).(x-)?api.?key",
+    "api.?key.(not valid|not found|invalid|expired)",
 )
-_FILTER = _any_of("content.?(filter|policy|management)", "ResponsibleAIPolicy", "moderation", r"\b1301\b")
+_FILTER = _any_of(
+    "content.?(filter|policy|management)",
+    "ResponsibleAIPolicy",
+    "(bio|cyber)_policy|policy_violation",
+    "moderation",
+    r"\b1301\b",
+)
 _OVERLOADED = _any_of("overloaded", "unavailable", "not.?ready", "at capacity", "over capacity")
 _TIMEOUT = _any_of("timeout", "timed out", "deadline.?exceeded")
-_INVALID = _any_of("invalid", "validation", "not.?found", "bad.?request", "tool_use_failed", "precondition")
+_INVALID = _any_of(
+    "invalid", "validation", "not.?found", "bad.?request", "tool_use_failed", "precondition", "image", "mismatch"
+)
+# A tool may be called "authenticate" or "get_rate_limit", which says nothing of the failure.
+_CALLERS_NAME = r"""(?i)\b(tool|function|parameter|property)(?: named)?:? \\?['"`][\w.-]{1,200}"""
 
 
 def _classify(status: int | None, codes: str, message: str) -> FailureKind:
+    message = re.sub(_CALLERS_NAME, r"\1", message)
     both = f"{codes} {message}"
     if status == 401:
         return "auth"
@@ -192,9 +216,10 @@ def _classify(status: int | None, codes: str, message: str) -> FailureKind:
         return "rate_limit"
     if status == 413 or re.search(_OVERFLOW_CODES, codes) or re.search(_OVERFLOW_WORDS, message):
         return "context_overflow"
-    if status is not None and status >= 500:
-        return "overloaded" if status in (503, 529) or re.search(_OVERLOADED, codes) else "server"
-    if re.search(_FILTER, codes) or (status == 403 and re.search(_FILTER, message)):
+    # 498 is Groq's for a full flex tier, and 499 Google's for work that it gave up.
+    if status is not None and status >= 498:
+        return "overloaded" if status in (498, 503, 529) or re.search(_OVERLOADED, codes) else "server"
+    if re.search(_FILTER, codes) or re.search(_FILTER if status == 403 else "blocked by content filter", message):
         return "content_filter"
     if status == 403 or re.search(_AUTH, both):
         return "auth"

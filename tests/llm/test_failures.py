@@ -3,8 +3,10 @@
 import email.utils
 import json
 import time
+from typing import get_args
 
 import pytest
+from openai.types.responses import ResponseError
 
 from anyio_events import AssistantMessage, Failure, ReplyError
 
@@ -30,6 +32,28 @@ def error(message="", **fields):
         (400, error("max_tokens: 999999 > 64000, which is the maximum allowed"), "invalid_request", False),
         (400, error("filtered", code="content_filter"), "content_filter", False),
         (400, [error("API key expired.")], "auth", False),
+        (400, error("prompt token count of 9 exceeds the limit of 8"), "context_overflow", False),
+        (400, error("Prompt has 9 tokens, but the configured context size is 8 tokens"), "context_overflow", False),
+        (400, error("The prompt (length 9) is longer than the maximum model length of 8"), "context_overflow", False),
+        (400, error("the model is loaded with context length of only 8 tokens"), "context_overflow", False),
+        (400, error("the input token count is 9 but model only supports up to 8"), "context_overflow", False),
+        (400, error("Range of input length should be [1, 8]"), "context_overflow", False),
+        (400, error("Prompt exceeds max length"), "context_overflow", False),
+        (400, {"message": "too many total text bytes: 9 > 8"}, "context_overflow", False),
+        (422, {"error": "`inputs` tokens + `max_new_tokens` must be <= 8"}, "context_overflow", False),
+        (504, error("deadline exceeded: context deadline exceeded"), "server", True),
+        (400, error("Invalid schema for function 'authenticate_user'"), "invalid_request", False),
+        (None, error("attempted to call tool 'get_rate_limit'", code="tool_use_failed"), "invalid_request", False),
+        (400, error("API Key not found. Please pass a valid API key."), "auth", False),
+        (403, {"error": "Your team doesn't have any credits yet."}, "quota", False),
+        (403, error("Key limit exceeded (total limit)."), "quota", False),
+        (429, error("Your prepayment credits are depleted.", status="RESOURCE_EXHAUSTED"), "quota", False),
+        (429, error("Your project has exceeded its spending cap.", status="RESOURCE_EXHAUSTED"), "quota", False),
+        (429, error("Suspended", type="exceeded_current_quota_error"), "quota", False),
+        (429, error("Tokens per minute limit exceeded", code="token_quota_exceeded"), "rate_limit", True),
+        (498, error("Flex tier capacity exceeded"), "overloaded", True),
+        (499, error("The operation was cancelled.", status="CANCELLED"), "server", True),
+        (None, error("Output blocked by content filtering policy", type="invalid_request"), "content_filter", False),
         (404, "<html>Not Found</html>", "invalid_request", False),
         (408, "", "timeout", True),
         (409, "", "invalid_request", True),
@@ -69,6 +93,17 @@ def test_retry_after_as_a_date_and_the_servers_own_advice():
     failure = ReplyError.from_payload(b"", status=503, headers=headers).failure
     assert 3000 < failure.retry_after <= 3600
     assert not failure.retryable
+
+
+def test_of_the_codes_that_end_a_responses_stream_only_the_transient_are_retried():
+    codes = get_args(ResponseError.model_fields["code"].annotation)
+    retried = {code for code in codes if ReplyError.from_payload({"code": code, "message": "x"}).failure.retryable}
+    assert retried == {"server_error", "rate_limit_exceeded", "vector_store_timeout"}
+
+
+def test_a_refused_field_is_named():
+    body = {"detail": [{"type": "extra_forbidden", "loc": ["body", "store"], "msg": "Extra inputs are not permitted"}]}
+    assert str(ReplyError.from_payload(body, status=422)) == "HTTP 422: body.store: Extra inputs are not permitted"
 
 
 def test_raise_for_error():
