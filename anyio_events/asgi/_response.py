@@ -52,7 +52,7 @@ class EventStreamResponse(Response):
         background: Awaited after ``on_end``, unless the handler is cancelled or fails.
     """
 
-    media_type = "text/event-stream"
+    media_type: str | None = "text/event-stream"
 
     def __init__(
         self,

@@ -17,8 +17,8 @@ from ._script import ScriptedReply
 
 try:
     from hypothesis import strategies as st
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("this needs Hypothesis: pip install 'anyio-events[testing]'", name=error.name) from None
+except ModuleNotFoundError:
+    raise ModuleNotFoundError("this needs Hypothesis: install it, or our extra 'testing'", name="hypothesis") from None
 
 __all__ = ["AbortPoint", "abort_points", "byte_splits", "faults", "mutated_bytes", "mutated_json", "replies"]
 
