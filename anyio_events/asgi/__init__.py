@@ -18,3 +18,6 @@ else:
         from ._response import EventStreamResponse
 
         return EventStreamResponse
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
