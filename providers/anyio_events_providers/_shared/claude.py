@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal
 
 import attrs
@@ -11,7 +12,7 @@ import msgspec
 from anyio_events import ReasoningLevel, ThinkingContent, ToolCall
 from anyio_events.provider import AssistantTurn, Request, ToolResultsTurn, Turn, UserTurn, encode_json
 
-from .schemas import closed_schema
+from .schemas import closed_schema, in_words, is_constrainable, nodes
 
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 32768}
 _SMALLEST_BUDGET = 1024
@@ -52,11 +53,6 @@ class ClaudeQuirks(msgspec.Struct, frozen=True, kw_only=True):
     native_output_schema: bool = True
     #: Whether the one-hour cache is accepted. False on Bedrock's Nova, and on its Claudes before 4.5.
     long_cache: bool = True
-
-
-def strings(value: str | Iterable[str]) -> tuple[str, ...]:
-    """Converts an option, so that one string isn't taken for a list of its letters."""
-    return (value,) if isinstance(value, str) else tuple(value)
 
 
 @attrs.frozen(kw_only=True)
@@ -167,11 +163,28 @@ def system_and_schema(request: Request, quirks: ClaudeQuirks) -> tuple[str | Non
         return system, None
     if quirks.native_output_schema:
         schema = closed_schema(request.output_schema, require_all=False, unsupported=_NOT_ENFORCED)
-        if schema is not None:
+        if schema is not None and _is_enforced(schema):
             return system, schema
-    wanted = encode_json(request.output_schema).decode()
-    instruction = f"Answer with only a JSON value that fits this JSON Schema, and no code fence:\n{wanted}"
+    instruction = in_words(request.output_schema)
     return f"{system}\n\n{instruction}" if system else instruction, None
+
+
+def _is_enforced(closed: dict[str, Any]) -> bool:
+    """Beyond the common limits, Claude refuses a union beside a type, and a schema that refers to itself."""
+    if not is_constrainable(closed) or any("anyOf" in node and "type" in node for node in nodes(closed)):
+        return False
+    named = {
+        f"#/{place}/{name}": node for place in ("$defs", "definitions") for name, node in closed.get(place, {}).items()
+    }
+    uses = {
+        name: [node["$ref"] for node in nodes(schema) if "$ref" in node]
+        for name, schema in {**named, "#": closed}.items()
+    }
+    try:
+        TopologicalSorter(uses).prepare()
+    except CycleError:
+        return False
+    return True
 
 
 def tool_schema(schema: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import attrs
-
-from anyio_events import AssistantMessage, ImageContent, TextContent, ThinkingContent, ToolResultMessage
+from anyio_events import AssistantMessage, TextContent, ThinkingContent
 from anyio_events.provider import AssistantTurn, Request, ServerItem, ToolResultsTurn, Turn, UserTurn
 
-#: What the user says where the API needs a word from them, and the history has none.
-CONTINUE = "Continue."
+from .roles import CONTINUE
 
 
 def sendable(turns: Iterable[Turn], *, signed_thinking: bool, unsigned_thinking: bool) -> list[Turn]:
@@ -69,20 +66,6 @@ def _prefill(turn: Turn, request: Request) -> str | None:
     return None
 
 
-def images_apart(turn: ToolResultsTurn, *, all_results: bool) -> tuple[list[ToolResultMessage], UserTurn]:
-    """The results, and after them the images that they can't hold: those of errors, or of ``all_results``."""
-    results = []
-    after: list[TextContent | ImageContent] = []
-    for result in turn.results:
-        images = [part for part in result.content if isinstance(part, ImageContent)]
-        if images and (all_results or result.is_error):
-            after += [TextContent(f"Images from the call {result.tool_call_id}:"), *images]
-            texts = [part for part in result.content if isinstance(part, TextContent)]
-            result = attrs.evolve(result, content=texts or "(see the images below)")
-        results.append(result)
-    return results, UserTurn(after)
-
-
 def cacheable_ends(messages: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
     """The blocks of the user's last two messages: where this request's history ends, and where the last one's did.
 
@@ -90,8 +73,3 @@ def cacheable_ends(messages: list[dict[str, Any]]) -> list[list[dict[str, Any]]]
     the instructions, that leaves one of the four allowed for the caller.
     """
     return [message["content"] for message in messages if message["role"] == "user"][-2:]
-
-
-def media_type(image: ImageContent) -> str:
-    """The image's type, spelt as the APIs want it."""
-    return image.mime_type.partition(";")[0].strip().lower().replace("image/jpg", "image/jpeg")

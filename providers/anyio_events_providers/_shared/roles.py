@@ -5,6 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+#: What the user says where the API needs a word from them, and the history has none.
+CONTINUE = "Continue."
+#: What the model says where the API refuses a word from the user straight after tools' results.
+ACKNOWLEDGEMENT = "I have the results."
+
 
 def alternate(
     turns: Iterable[tuple[str, list[Any]]], *, parts_field: str, placeholder: dict[str, Any]

@@ -8,8 +8,8 @@ from typing import Any, TypeGuard
 from anyio_events import ImageContent, TextContent, ThinkingContent, ToolCall, ToolResultMessage
 from anyio_events.provider import AssistantTurn, ServerItem, ToolResultsTurn, Turn, UserTurn
 
-from .._shared.claude_turns import CONTINUE, images_apart, media_type
-from .._shared.roles import alternate
+from .._shared.images import images_apart, media_type
+from .._shared.roles import CONTINUE, alternate
 
 
 def without_unpaired_server_items(turns: Sequence[Turn]) -> list[Turn]:

@@ -8,8 +8,8 @@ from typing import Any
 from anyio_events import ImageContent, TextContent, ThinkingContent, ToolCall, ToolResultMessage
 from anyio_events.provider import AssistantTurn, ServerItem, ToolResultsTurn, Turn, UserTurn, encode_json
 
-from .._shared.claude_turns import CONTINUE, images_apart, media_type
-from .._shared.roles import alternate
+from .._shared.images import images_apart, media_type
+from .._shared.roles import ACKNOWLEDGEMENT, CONTINUE, alternate
 from ._quirks import Quirks
 
 
@@ -50,7 +50,7 @@ def _roles(turns: Sequence[Turn], quirks: Quirks, has_tools: bool) -> Iterator[t
             results, images = images_apart(turn, all_results=not quirks.result_images)
             yield "user", [_result(result, quirks) for result in results]
             if quirks.results_alone and (images.content or isinstance(following, UserTurn)):
-                yield "assistant", [{"text": "I have the results."}]
+                yield "assistant", [{"text": ACKNOWLEDGEMENT}]
             yield "user", [*map(_user_block, images.content)]
 
 

@@ -7,7 +7,8 @@ from typing import Literal
 
 import attrs
 
-from .._shared.claude import ThinkingOptions, strings
+from .._shared.claude import ThinkingOptions
+from .._shared.fields import strings
 
 
 @attrs.frozen(kw_only=True)

@@ -10,6 +10,7 @@ from anyio_events.provider import Request, ToolResultsTurn, WireRequest, encode_
 
 from .._shared.claude import plan_thinking, system_and_schema, tool_schema
 from .._shared.claude_turns import cacheable_ends, prompted, sendable
+from .._shared.fields import given
 from .._shared.quirks import read_quirks
 from ._messages import replayable, to_messages
 from ._options import BedrockOptions
@@ -27,7 +28,7 @@ def build_request(request: Request) -> WireRequest:
 
     if is_claude:
         thinking = plan_thinking(request, turns, quirks, options)
-        model_fields = _present({**thinking.fields, "anthropic_beta": thinking.betas})
+        model_fields = given(**thinking.fields, anthropic_beta=thinking.betas)
         # Left to itself, Bedrock cuts Claude off far below its limit.
         max_tokens: int | None = thinking.max_tokens
         thinks, replay = thinking.on, thinking.replay
@@ -57,7 +58,8 @@ def build_request(request: Request) -> WireRequest:
     if quirks.cache_points and request.cache_retention != "none":
         point = {"type": "default"} | ({"ttl": "1h"} if request.cache_retention == "long" and quirks.long_cache else {})
         for blocks in (instructions, *cacheable_ends(messages)):
-            if blocks:
+            # Nova refuses a cache point after a tool's result.
+            if blocks and (is_claude or not any("toolResult" in block for block in blocks)):
                 blocks.append({"cachePoint": point})
 
     inference: dict[str, Any] = {"maxTokens": max_tokens, "stopSequences": list(options.stop_sequences)}
@@ -70,19 +72,15 @@ def build_request(request: Request) -> WireRequest:
     body = {
         "system": instructions,
         "messages": messages,
-        "inferenceConfig": _present(inference),
-        "toolConfig": tools and _present({"tools": tools, "toolChoice": _tool_choice(request.tool_choice)}),
+        "inferenceConfig": given(**inference),
+        "toolConfig": tools and given(tools=tools, toolChoice=_tool_choice(request.tool_choice)),
         "outputConfig": output,
         "additionalModelRequestFields": model_fields,
         "guardrailConfig": guardrail and {"guardrailIdentifier": guardrail[0], "guardrailVersion": guardrail[1]},
         "requestMetadata": dict(options.request_metadata),
         "serviceTier": options.service_tier and {"type": options.service_tier},
     }
-    return WireRequest(f"/model/{quote(request.model.id, safe='')}/converse-stream", _present(body))
-
-
-def _present(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value not in (None, [], {})}
+    return WireRequest(f"/model/{quote(request.model.id, safe='')}/converse-stream", given(**body))
 
 
 def _reasoning_fields(level: ReasoningLevel | None, quirks: Quirks) -> dict[str, Any]:

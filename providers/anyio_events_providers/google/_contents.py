@@ -8,11 +8,12 @@ from typing import Any
 from anyio_events import ImageContent, TextContent, ThinkingContent, ToolCall, ToolResultMessage
 from anyio_events.provider import AssistantTurn, ServerItem, Turn, UserTurn
 
-from .._shared.roles import alternate
+from .._shared.images import images_apart, media_type
+from .._shared.roles import CONTINUE, alternate
 from ._quirks import Quirks
 
 _UNSIGNED = "skip_thought_signature_validator"
-_CONTINUE = {"text": "Continue."}
+_CONTINUE = {"text": CONTINUE}
 # Results are sent as the user's, but Gemini wants a message of results to hold nothing else.
 _RESULTS = "results"
 
@@ -30,18 +31,23 @@ def build_contents(turns: Iterable[Turn], quirks: Quirks) -> list[dict[str, Any]
 def _by_role(turns: Iterable[Turn], quirks: Quirks) -> Iterator[tuple[str, list[Any]]]:
     for turn in turns:
         if isinstance(turn, UserTurn):
-            yield "user", [{"text": b.text} if isinstance(b, TextContent) else _image(b) for b in turn.content]
+            yield "user", _user_parts(turn)
         elif isinstance(turn, AssistantTurn):
             parts = [_model_part(block, quirks) for block in turn.content]
             first_call = next((part for part in parts if "functionCall" in part), None)
             if first_call is not None and quirks.signed_calls:
                 first_call.setdefault("thoughtSignature", _UNSIGNED)
             yield "model", parts
-        else:
+        elif quirks.result_images:
             yield _RESULTS, [_result(result, quirks) for result in turn.results]
-            for result in () if quirks.result_images else turn.results:
-                if images := _images(result):
-                    yield "user", [{"text": f"The images from {result.tool_name}:"}, *images]
+        else:
+            results, images = images_apart(turn, all_results=True)
+            yield _RESULTS, [_result(result, quirks) for result in results]
+            yield "user", _user_parts(images)
+
+
+def _user_parts(turn: UserTurn) -> list[dict[str, Any]]:
+    return [{"text": block.text} if isinstance(block, TextContent) else _image(block) for block in turn.content]
 
 
 def _model_part(block: TextContent | ThinkingContent | ToolCall | ServerItem, quirks: Quirks) -> dict[str, Any]:
@@ -69,14 +75,10 @@ def _result(result: ToolResultMessage, quirks: Quirks) -> dict[str, Any]:
     }
     if quirks.send_call_ids:
         response["id"] = result.tool_call_id
-    if quirks.result_images and (images := _images(result)):
+    if images := [_image(block) for block in result.content if isinstance(block, ImageContent)]:
         response["parts"] = images
     return {"functionResponse": response}
 
 
-def _images(result: ToolResultMessage) -> list[dict[str, Any]]:
-    return [_image(block) for block in result.content if isinstance(block, ImageContent)]
-
-
 def _image(image: ImageContent) -> dict[str, Any]:
-    return {"inlineData": {"mimeType": image.mime_type, "data": image.data}}
+    return {"inlineData": {"mimeType": media_type(image), "data": image.data}}

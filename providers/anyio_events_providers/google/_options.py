@@ -7,6 +7,8 @@ from typing import Any
 
 import attrs
 
+from .._shared.fields import strings
+
 
 @attrs.frozen(kw_only=True)
 class GoogleOptions:
@@ -34,10 +36,8 @@ class GoogleOptions:
     top_p: float | None = None
     top_k: int | None = None
     seed: int | None = None
-    stop_sequences: Sequence[str] = ()
+    stop_sequences: tuple[str, ...] = attrs.field(default=(), converter=strings)
 
     def __attrs_post_init__(self) -> None:
         if self.thinking_level is not None and self.thinking_budget is not None:
             raise ValueError("give thinking_level or thinking_budget, not both")
-        if isinstance(self.stop_sequences, str):
-            raise TypeError("stop_sequences must be a list of strings, not one string")

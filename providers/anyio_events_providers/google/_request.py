@@ -8,9 +8,11 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from anyio_events import Model
-from anyio_events.provider import Request, WireRequest, encode_json
+from anyio_events.provider import Request, WireRequest
 
+from .._shared.fields import given
 from .._shared.quirks import read_quirks
+from .._shared.schemas import in_words, rewritten
 from ._contents import build_contents
 from ._options import GoogleOptions
 from ._quirks import Quirks
@@ -20,15 +22,13 @@ _BUDGETS = {"off": 0, "minimal": 512, "low": 2048, "medium": 8192}
 # Every model with levels takes low, medium and high. Only the catalogue knows which take more.
 _SAFE_LEVELS = {"off": "low", "minimal": "low", "xhigh": "high", "max": "high"}
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
-_MAPS_OF_SCHEMAS = ("properties", "$defs", "definitions")
-_HOLDERS_OF_SCHEMAS = ("items", "prefixItems", "anyOf", "allOf", "oneOf", "additionalProperties")
 
 
 def build_request(request: Request) -> WireRequest:
     quirks = read_quirks(request.model, Quirks)
     options: GoogleOptions = request.options or GoogleOptions()
     tools = _tools(request, options)
-    config = _given(
+    config = given(
         maxOutputTokens=request.max_tokens,
         temperature=request.temperature,
         topP=options.top_p,
@@ -40,12 +40,12 @@ def build_request(request: Request) -> WireRequest:
     system = [request.context.system_prompt or ""]
     if (schema := request.output_schema) is not None:
         if quirks.schema_with_tools or not tools:
-            config |= {"responseMimeType": "application/json", "responseJsonSchema": _without_const(schema)}
+            config |= {"responseMimeType": "application/json", "responseJsonSchema": rewritten(schema, _without_const)}
         else:
-            system.append(f"Answer with nothing but JSON that follows this schema: {encode_json(schema).decode()}")
-    body = _given(
+            system.append(in_words(schema))
+    body = given(
         contents=build_contents(request.turns(), quirks),
-        systemInstruction=_given(parts=[{"text": text} for text in system if text.strip()]),
+        systemInstruction=given(parts=[{"text": text} for text in system if text.strip()]),
         tools=tools,
         toolConfig=_tool_config(request, options, quirks),
         generationConfig=config,
@@ -53,10 +53,6 @@ def build_request(request: Request) -> WireRequest:
         cachedContent=options.cached_content,
     )
     return WireRequest(_path(request.model), body)
-
-
-def _given(**fields: Any) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value not in (None, [], {})}
 
 
 def _path(model: Model) -> str:
@@ -83,12 +79,16 @@ def _thinking(request: Request, options: GoogleOptions, quirks: Quirks) -> dict[
     include = options.include_thoughts
     if include is None and (level or budget):
         include = True
-    return _given(thinkingLevel=level and level.upper(), thinkingBudget=budget, includeThoughts=include)
+    return given(thinkingLevel=level and level.upper(), thinkingBudget=budget, includeThoughts=include)
 
 
 def _tools(request: Request, options: GoogleOptions) -> list[Mapping[str, Any]]:
     functions = [
-        {"name": tool.name, "description": tool.description, "parametersJsonSchema": _without_const(tool.parameters)}
+        {
+            "name": tool.name,
+            "description": tool.description,
+            "parametersJsonSchema": rewritten(tool.parameters, _without_const),
+        }
         for tool in request.context.tools
     ]
     return [{"functionDeclarations": functions}, *options.server_tools] if functions else [*options.server_tools]
@@ -106,17 +106,8 @@ def _tool_config(request: Request, options: GoogleOptions, quirks: Quirks) -> di
     return config
 
 
-def _without_const(schema: Any) -> Any:
+def _without_const(node: dict[str, Any]) -> dict[str, Any]:
     """Gemini ignores ``const``, and keeps to an ``enum`` of one."""
-    if isinstance(schema, list | tuple):
-        return [_without_const(each) for each in schema]
-    if not isinstance(schema, Mapping):
-        return schema
-    copy = dict(schema)
-    if "const" in copy:
-        copy["enum"] = [copy.pop("const")]
-    for name in copy.keys() & _MAPS_OF_SCHEMAS:
-        copy[name] = {key: _without_const(value) for key, value in copy[name].items()}
-    for name in copy.keys() & _HOLDERS_OF_SCHEMAS:
-        copy[name] = _without_const(copy[name])
-    return copy
+    if "const" in node:
+        node["enum"] = [node.pop("const")]
+    return node

@@ -9,7 +9,9 @@ from typing import Any
 from anyio_events import ImageContent, TextContent, ThinkingContent, ToolCall
 from anyio_events.provider import AssistantTurn, Request, ToolResultsTurn, Turn, UserTurn, encode_json
 
+from .._shared.images import images_apart
 from .._shared.openai.fields import data_url, has_image, text_of
+from .._shared.roles import ACKNOWLEDGEMENT, CONTINUE
 from ._quirks import Quirks
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
@@ -23,15 +25,15 @@ def build_messages(request: Request, quirks: Quirks, system: str) -> list[dict[s
             messages.append(_assistant(turn, quirks))
         elif isinstance(turn, ToolResultsTurn):
             for result in turn.results:
-                text = text_of(result.content) or "(see the image that follows)"
+                text = text_of(result.content)
                 messages.append({"role": "tool", "tool_call_id": result.tool_call_id, "content": text})
         else:
             if quirks.strict_roles and messages and messages[-1]["role"] == "tool":
-                messages.append(_assistant(AssistantTurn([TextContent("I have the results.")]), quirks))
+                messages.append(_assistant(AssistantTurn([TextContent(ACKNOWLEDGEMENT)]), quirks))
             content = [_part(block) for block in turn.content] if has_image(turn.content) else text_of(turn.content)
             messages.append({"role": "user", "content": content})
     if not turns or (quirks.strict_roles and messages[-1]["role"] == "assistant"):
-        messages.append({"role": "user", "content": "Continue."})
+        messages.append({"role": "user", "content": CONTINUE})
     if quirks.cache_control and request.cache_retention != "none":
         _mark_for_cache(messages, long=request.cache_retention == "long")
     return messages
@@ -40,15 +42,13 @@ def build_messages(request: Request, quirks: Quirks, system: str) -> list[dict[s
 def _sendable(turns: list[Turn]) -> Iterator[Turn]:
     """Leave out replies with neither text nor calls, and move tools' images to a user turn, which alone takes them."""
     for turn in turns:
-        if not isinstance(turn, AssistantTurn) or text_of(turn.content).strip() or _calls(turn):
-            yield turn
         if isinstance(turn, ToolResultsTurn):
-            shown: list[TextContent | ImageContent] = []
-            for result in turn.results:
-                if images := [block for block in result.content if isinstance(block, ImageContent)]:
-                    shown += [TextContent(f"From the result of tool call {result.tool_call_id}:"), *images]
-            if shown:
-                yield UserTurn(shown)
+            results, images = images_apart(turn, all_results=True)
+            yield ToolResultsTurn(results)
+            if images.content:
+                yield images
+        elif isinstance(turn, UserTurn) or text_of(turn.content).strip() or _calls(turn):
+            yield turn
 
 
 def _joined(turns: list[Any]) -> Iterator[Turn]:

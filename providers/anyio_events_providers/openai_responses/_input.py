@@ -11,6 +11,7 @@ from anyio_events import ImageContent, TextContent, ThinkingContent, ToolCall, T
 from anyio_events.provider import AssistantTurn, ServerItem, Turn, UserTurn, encode_json, payload_parser
 
 from .._shared.openai.fields import data_url, has_image, text_of, without_none
+from .._shared.roles import CONTINUE
 
 _parse_object = payload_parser(dict)
 
@@ -28,7 +29,7 @@ def build_input(turns: Sequence[Turn], *, stored: bool) -> list[Any]:
             builder.add_reply(turn)
         else:
             builder.items += map(builder.result, turn.results)
-    return builder.items or [{"role": "user", "content": "Continue."}]
+    return builder.items or [{"role": "user", "content": CONTINUE}]
 
 
 def _part(block: TextContent | ImageContent) -> dict[str, Any]:

@@ -7,6 +7,8 @@ from typing import Any
 
 import attrs
 
+from .._shared.fields import strings
+
 
 @attrs.frozen(kw_only=True)
 class OpenAIResponsesOptions:
@@ -27,7 +29,7 @@ class OpenAIResponsesOptions:
     reasoning_effort: str | None = None
     reasoning_summary: str | None = None
     server_tools: Sequence[Mapping[str, Any]] = ()
-    include: Sequence[str] = ()
+    include: tuple[str, ...] = attrs.field(default=(), converter=strings)
     store: bool = False
     parallel_tool_calls: bool | None = None
     top_p: float | None = None

@@ -126,7 +126,28 @@ async def test_an_output_schema_is_sent_closed_beside_the_effort():
     assert body["output_config"] == {"effort": "low", "format": {"type": "json_schema", "schema": sent}}
 
 
-@pytest.mark.parametrize(("native", "schema"), [(True, {"type": "object"}), (False, {"type": "string"})])
+def holding(value, **definitions):
+    return {"type": "object", "properties": {"x": value}, "$defs": definitions}
+
+
+async def test_a_definition_may_be_used_twice():
+    use = {"$ref": "#/$defs/a"}
+    body = await checked_body(MODEL, output_type=holding(use, a={"type": "string"}, b={"type": "array", "items": use}))
+    assert "format" in body["output_config"]
+
+
+@pytest.mark.parametrize(
+    ("native", "schema"),
+    [
+        (True, {"type": "object"}),
+        (True, holding({})),
+        (True, holding({"type": "array", "prefixItems": [{"type": "string"}], "items": False})),
+        (True, holding({"type": "string", "anyOf": [{"const": "a"}]})),
+        (True, holding({"$ref": "#"})),
+        (True, holding({"$ref": "#/$defs/a"}, a={"type": "array", "items": {"$ref": "#/$defs/a"}})),
+        (False, {"type": "string"}),
+    ],
+)
 async def test_a_schema_that_cannot_be_enforced_is_asked_for_in_words(native, schema):
     body = await checked_body(model(native_output_schema=native), Context("Hi", "Be brief"), output_type=schema)
     prompt, _, shown = body["system"][0]["text"].split("\n", 2)

@@ -137,6 +137,12 @@ async def test_the_instructions_and_the_last_two_prompts_are_cached(quirks, rete
     assert [each["content"][-1].get("cachePoint") for each in body["messages"]] == [None, None, point, None, point]
 
 
+@pytest.mark.parametrize(("quirks", "marked"), [(CLAUDE, True), ({"cache_points": True}, False)])
+async def test_only_claude_gets_a_cache_point_after_a_tools_result(quirks, marked):
+    question, _, results = (await checked_body(model(**quirks), Context(LOOP, tools=[TOOL])))["messages"][:3]
+    assert ("cachePoint" in question["content"][-1], "cachePoint" in results["content"][-1]) == (True, marked)
+
+
 async def test_an_output_schema_is_sent_closed_or_else_asked_for_in_words():
     schema = {"type": "object", "properties": {"a": {"type": "string"}}}
     sent = (await checked_body(output_type=schema))["outputConfig"]["textFormat"]["structure"]["jsonSchema"]

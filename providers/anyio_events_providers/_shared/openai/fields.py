@@ -10,6 +10,7 @@ from typing import Any
 from anyio_events import ImageContent, TextContent, Tool
 from anyio_events.provider import Request, encode_json
 
+from ..images import media_type
 from .quirks import CommonQuirks
 
 
@@ -18,7 +19,7 @@ def without_none(**fields: Any) -> dict[str, Any]:
 
 
 def data_url(image: ImageContent) -> str:
-    return f"data:{image.mime_type};base64,{image.data}"
+    return f"data:{media_type(image)};base64,{image.data}"
 
 
 def text_of(content: Iterable[object]) -> str:

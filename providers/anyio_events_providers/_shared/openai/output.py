@@ -5,16 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from anyio_events.provider import Request, encode_json
+from anyio_events.provider import Request
 
-from ..schemas import closed_schema
+from ..schemas import closed_schema, in_words, is_constrainable, nodes, rewritten
 from .quirks import CommonQuirks
 
 _ONLY_DESCRIBED = ("default", "uniqueItems", "minProperties", "maxProperties", "discriminator", "contentEncoding")
-_NOT_STRICT = frozenset(
-    {"allOf", "oneOf", "not", "if", "prefixItems", "contains", "patternProperties", "propertyNames"}
-    | {"dependentRequired", "dependentSchemas", "unevaluatedProperties", "unevaluatedItems"}
-)
 _FORMATS = (None, "date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 
 
@@ -31,7 +27,10 @@ def output_format(request: Request, quirks: CommonQuirks) -> dict[str, Any] | No
     asked: dict[str, Any] = {"type": "json_schema", "name": "output", "schema": schema}
     if quirks.strict_schema:
         closed = closed_schema(schema, require_all=True, unsupported=_ONLY_DESCRIBED)
-        asked |= {"schema": closed, "strict": True} if _make_strict(closed) else {"strict": False}
+        if is_constrainable(closed) and all(node.get("format") in _FORMATS for node in nodes(closed)):
+            asked |= {"schema": rewritten(closed, _lone_reference), "strict": True}
+        else:
+            asked["strict"] = False
     return asked
 
 
@@ -45,20 +44,12 @@ def system_prompt(request: Request, quirks: CommonQuirks, asked: Mapping[str, An
     """The caller's prompt, and the schema if the format ``asked`` for doesn't show it to the model."""
     parts = [request.context.system_prompt or ""]
     if request.output_schema is not None and (quirks.schema_in_prompt or "schema" not in (asked or ())):
-        schema = encode_json(request.output_schema).decode()
-        parts.append(f"Answer with JSON alone, without a code fence. It must follow this JSON Schema:\n{schema}")
+        parts.append(in_words(request.output_schema))
     return "\n\n".join([part for part in parts if part.strip()])
 
 
-def _make_strict(node: Any) -> bool:
-    """Adjust a closed schema in place, and tell whether strict mode takes it."""
-    if not isinstance(node, dict) or not _NOT_STRICT.isdisjoint(node) or node.get("format") not in _FORMATS:
-        return False
-    if "$ref" in node and len(node) > 1:  # a reference must stand alone
+def _lone_reference(node: dict[str, Any]) -> dict[str, Any]:
+    """In strict mode, a reference must stand alone."""
+    if "$ref" in node and len(node) > 1:
         node["anyOf"] = [{"$ref": node.pop("$ref")}]
-    children = [*node.get("anyOf", ())]
-    for name in ("properties", "$defs", "definitions"):
-        children += node.get(name, {}).values()
-    if "items" in node or node.get("type") == "array":
-        children.append(node.get("items"))
-    return not node.keys().isdisjoint(("type", "anyOf", "$ref", "enum", "const")) and all(map(_make_strict, children))
+    return node

@@ -1,0 +1,16 @@
+"""Options and the fields of a request."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+
+def strings(value: str | Iterable[str]) -> tuple[str, ...]:
+    """Converts an option, so that one string isn't taken for a list of its letters."""
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+def given(**fields: Any) -> dict[str, Any]:
+    """The fields that are neither None nor an empty list or object."""
+    return {name: value for name, value in fields.items() if value not in (None, [], {})}
