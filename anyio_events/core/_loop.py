@@ -14,16 +14,30 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import anyio
 from anyio.lowlevel import EventLoopToken, current_token
 
 TaskBody = Callable[[], Coroutine[Any, Any, None]]
+F = TypeVar("F", bound=Callable[..., Any])
+
+_to_protect: list[Callable[..., Any]] = []
+
+
+def uninterruptible(function: F) -> F:
+    """On trio, hold Ctrl-C back from ``function`` until a checkpoint, as trio does for its own primitives.
+
+    trio is optional, so it is told when it is first met. It marks the code and wraps nothing, so calls cost the same.
+    """
+    _to_protect.append(function)
+    return function
 
 
 class Loop(ABC):
     """The running event loop."""
+
+    current_task: Callable[[], object]
 
     def __init__(self, token: EventLoopToken) -> None:
         self.thread = threading.get_ident()
@@ -53,13 +67,13 @@ class Loop(ABC):
 
     async def join(self, is_over: Callable[[], bool], waiters: list[Any]) -> None:
         """Wait for ``is_over()``, whatever cancels the caller meanwhile."""
-        # A shield doesn't stop asyncio's Task.cancel(), so that one is put off by hand.
+        # A shield stops neither asyncio's Task.cancel() nor trio's Ctrl-C, so those are put off by hand.
         put_off = None
         with anyio.CancelScope(shield=True):
             while not is_over():
                 try:
                     await self.wait(waiters)
-                except anyio.get_cancelled_exc_class() as cancelled:
+                except (anyio.get_cancelled_exc_class(), KeyboardInterrupt) as cancelled:
                     put_off = cancelled
         if put_off is not None:
             raise put_off
@@ -71,10 +85,19 @@ class _Asyncio(Loop):
 
         super().__init__(token)
         self._loop = cast(asyncio.AbstractEventLoop, token.native_token)
+        self.current_task = asyncio.current_task
+        self._already_cancelled = asyncio.InvalidStateError
 
     def spawn(self, body: TaskBody, then: Callable[[], None]) -> None:
+        async def task() -> None:
+            if not spawned:  # An eager task factory is running us inside the caller, who was promised no I/O.
+                await self.checkpoint()
+            await body()
+
+        spawned = False
+        self._task = self._loop.create_task(task(), name="anyio_events producer")
+        spawned = True
         # A callback, since a task that is cancelled before its first step never enters its body.
-        self._task = self._loop.create_task(body(), name="anyio_events producer")
         self._task.add_done_callback(lambda _: then())
 
     def call_from_thread(self, function: Callable[[], None]) -> None:
@@ -93,8 +116,10 @@ class _Asyncio(Loop):
 
     def wake(self, waiters: list[Any]) -> None:
         for future in waiters:
-            if not future.done():
+            try:  # Asking first would race with Ctrl-C, whose handler cancels between any two lines.
                 future.set_result(None)
+            except self._already_cancelled:
+                continue
         waiters.clear()
 
 
@@ -104,8 +129,12 @@ class _Trio(Loop):
 
         super().__init__(token)
         self._trio = lowlevel
+        self.current_task = lowlevel.current_task
         self._token = cast(lowlevel.TrioToken, token.native_token)
         self.checkpoint_if_cancelled = lowlevel.checkpoint_if_cancelled
+        with suppress(IndexError):
+            while _to_protect:
+                lowlevel.enable_ki_protection(_to_protect.pop())
 
     def spawn(self, body: TaskBody, then: Callable[[], None]) -> None:
         async def task() -> None:

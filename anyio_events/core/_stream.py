@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 import anyio
 
 from ._future import ResultFuture
-from ._loop import Loop
+from ._loop import Loop, uninterruptible
 
 if TYPE_CHECKING:
     from anyio.abc import TaskGroup
@@ -91,6 +91,7 @@ class EventStream(Generic[TEvent, TResult]):
         self._pending: tuple[Callable[[Any], Awaitable[object]], TaskGroup | None] | None = None
         self._entered = False
         self._producing = False
+        self._producer_task: object = None  # from its first step on
         self._unreported: BaseException | None = None
 
     def __del__(self) -> None:
@@ -101,6 +102,7 @@ class EventStream(Generic[TEvent, TResult]):
 
     # Producing
 
+    @uninterruptible
     def push(self, event: TEvent) -> bool:
         """Queue ``event`` without waiting. After the end it is ignored, and False is returned."""
         if self._ended:
@@ -131,6 +133,7 @@ class EventStream(Generic[TEvent, TResult]):
         """Whether a producer should wait: the reader is ``max_buffer`` behind, and nobody awaits the result."""
         return self._unread >= self._max_buffer and not (self._ended or self._result_waiters)
 
+    @uninterruptible
     async def wait_for_reader(self) -> None:
         """Wait while the stream is :attr:`full`. Notices a cancelled scope even when it is not."""
         loop = self._loop or self._bind()
@@ -143,6 +146,7 @@ class EventStream(Generic[TEvent, TResult]):
         while self.full:
             await loop.wait(self._senders)
 
+    @uninterruptible
     def end(self, result: TResult = _NO_RESULT) -> None:
         """End the stream, if it hasn't ended. Without ``result``, :meth:`result` raises :class:`NoResultError`."""
         if result is not _NO_RESULT:
@@ -159,6 +163,7 @@ class EventStream(Generic[TEvent, TResult]):
     def __aiter__(self) -> Self:
         return self
 
+    @uninterruptible
     async def __anext__(self) -> TEvent:
         if self._reading:
             raise anyio.BusyResourceError("receiving from")
@@ -199,13 +204,14 @@ class EventStream(Generic[TEvent, TResult]):
         except StopAsyncIteration:
             raise anyio.EndOfStream from None
 
+    @uninterruptible
     async def result(self) -> TResult:
         """Wait for the result. It takes no events from the reader, and lifts backpressure while it waits.
 
         Raises:
             NoResultError: The stream ended without one. If the producer's exception ended it, that is raised.
         """
-        if self._loop is None:
+        if self._loop is None and not self._ended:
             self._bind()
         self._result_waiters += 1
         self._wake(self._senders)
@@ -227,6 +233,7 @@ class EventStream(Generic[TEvent, TResult]):
             self._scope = anyio.CancelScope()
         return self._scope
 
+    @uninterruptible
     def abort(self) -> None:
         """Cancel the producer and end the stream. Idempotent, and safe from any task or thread.
 
@@ -265,6 +272,7 @@ class EventStream(Generic[TEvent, TResult]):
         self._pending = producer, task_group
         return self
 
+    @uninterruptible
     async def __aenter__(self) -> Self:
         if self._entered:
             raise RuntimeError("a stream can be entered only once; make a new one")
@@ -276,6 +284,7 @@ class EventStream(Generic[TEvent, TResult]):
                 self._start(loop, *pending)
         return self
 
+    @uninterruptible
     async def __aexit__(
         self, exc_type: type[BaseException] | None, exc: BaseException | None, tb: TracebackType | None
     ) -> None:
@@ -286,15 +295,19 @@ class EventStream(Generic[TEvent, TResult]):
             raise
         self._report(exc)
 
+    @uninterruptible
     async def aclose(self) -> None:
-        """Abort, and wait until the producer is gone. It waits even when cancelled."""
+        """Abort, and wait until the producer is gone. It waits even when cancelled. In the producer, it only aborts."""
         self.abort()
         loop = self._loop
-        if self._producing and loop is not None and loop.thread == threading.get_ident():
+        if not self._producing or loop is None or loop.thread != threading.get_ident():
+            return
+        if loop.current_task() is not self._producer_task:
             await loop.join(lambda: not self._producing, self._joiners)
 
     def _start(self, loop: Loop, producer: Callable[[Any], Awaitable[object]], group: TaskGroup | None) -> None:
         async def produce() -> None:
+            self._producer_task = loop.current_task()
             try:
                 with scope:
                     await producer(self)
@@ -317,13 +330,17 @@ class EventStream(Generic[TEvent, TResult]):
         self._producing = True
         if group is None:
             loop.spawn(produce, self._on_producer_gone)
-        else:
+            return
+        try:
             group.start_soon(produce_in_group)
+        except RuntimeError:  # The group has ended.
+            self._on_producer_gone()
+            raise
 
     def _on_producer_gone(self) -> None:
         self._producing = False
         error, self._unreported = self._unreported, None
-        if error is not None or self._aborted or self.cancel_scope.cancel_called:
+        if error is not None or self._aborted or self.cancel_scope.cancel_called or self._producer_task is None:
             self._conclude(error)
         elif self._on_error is not None and not self._ended:
             self._conclude(RuntimeError("the producer returned without a terminal event"))
