@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import attrs
@@ -23,6 +24,11 @@ class _Streaming:
         """The message as of this event. It is built when read, and never changes."""
         partial = self._partial
         return partial[0].at(partial[1]) if isinstance(partial, tuple) else partial
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy takes its own snapshot, not the transcript, which holds the whole reply and is still being written.
+        fields = {field.alias: getattr(self, field.alias) for field in attrs.fields(type(self))}
+        return functools.partial(type(self), **fields), ()
 
 
 @attrs.frozen(weakref_slot=False)

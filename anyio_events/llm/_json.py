@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -59,6 +60,15 @@ def parse_model_json(text: str, *, partial: bool = False) -> Any:
         text = _STRING.sub(lambda string: string[0].translate(_CONTROL), valid_text(text))
         text = _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text)
         return jiter.from_json(text.encode(), partial_mode=mode, allow_inf_nan=False, cache_mode="keys")
+
+
+def refuse_infinity(value: object) -> None:
+    """Raise ``ValueError`` if parsed JSON had a number such as 1e999, which would be stored and sent back as null."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            refuse_infinity(item)
+    elif isinstance(value, float) and math.isinf(value):
+        raise ValueError("a number is out of range")
 
 
 def preview_json(text: str) -> Any:

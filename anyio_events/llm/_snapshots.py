@@ -3,6 +3,8 @@
 Each change adds one entry to a log, and an event remembers only the log's length, its *position*. Nothing that
 was recorded is ever altered, so a position always gives the same message. The latest snapshot is kept, and the
 next one rebuilds only the blocks that changed between the two, in either direction.
+
+Any thread may read while the loop writes. So the log grows last, and each cache is one tuple, replaced whole.
 """
 
 from __future__ import annotations
@@ -24,7 +26,7 @@ _position = itemgetter(0)
 class Block:
     """One content block over time."""
 
-    __slots__ = ("_joined", "_joined_count", "deltas", "held", "index", "kind", "positions", "versions")
+    __slots__ = ("_joined", "deltas", "held", "index", "kind", "positions", "versions")
 
     def __init__(self, index: int, position: int, empty: AssistantContent) -> None:
         self.index = index
@@ -33,8 +35,7 @@ class Block:
         self.positions: list[int] = []  # of each delta
         self.versions = [(position, empty)]  # all but its text
         self.held = ""  # the first half of a surrogate pair
-        self._joined = ""
-        self._joined_count = 0
+        self._joined = 0, ""  # a count of deltas, and their sum
 
     @property
     def latest(self) -> AssistantContent:
@@ -42,13 +43,15 @@ class Block:
 
     def text(self, count: int | None = None) -> str:
         """The sum of the first ``count`` deltas, or of all."""
-        deltas, known = self.deltas, self._joined_count
+        deltas = self.deltas
+        known, joined = self._joined
         if count is None:
             count = len(deltas)
         if count < known:
-            return self._joined[: -sum(map(len, deltas[count:known]))]
-        self._joined = joined = self._joined + "".join(deltas[known:count])
-        self._joined_count = count
+            joined = joined[: -sum(map(len, deltas[count:known]))]
+        else:
+            joined += "".join(deltas[known:count])
+        self._joined = count, joined
         return joined
 
     def at(self, position: int) -> AssistantContent:
@@ -107,8 +110,8 @@ class Transcript:
         return block
 
     def change_block(self, block: Block, **changes: Any) -> None:
+        block.versions.append((len(self.log) + 1, attrs.evolve(block.latest, **changes)))
         self.log.append(block)
-        block.versions.append((len(self.log), attrs.evolve(block.latest, **changes)))
 
     def change_head(self, **changes: Any) -> None:
         self.head = head = _Unfrozen((), self.head)
@@ -119,8 +122,8 @@ class Transcript:
     def change_usage(self, make: Callable[[], Usage] | None) -> None:
         """Some vendors count again with every delta, so a usage is made only for a snapshot that is read."""
         self._make_usage = make
+        self._heads.append((len(self.log) + 1, self.head, make))
         self.log.append(None)
-        self._heads.append((len(self.log), self.head, make))
 
     def at(self, position: int) -> AssistantMessage:
         known, message = self._snapshot

@@ -26,7 +26,7 @@ from ._events import (
     UnfrozenDelta,
 )
 from ._failures import Failure, ReplyError, shorten
-from ._json import encode_json, parse_model_json, valid_text
+from ._json import encode_json, parse_model_json, refuse_infinity, valid_text
 from ._messages import AssistantMessage
 from ._models import Model
 from ._snapshots import Block, Transcript
@@ -294,10 +294,10 @@ class MessageWriter:
             if not delta:
                 return
         transcript = self._transcript
-        transcript.log.append(block)
-        position = len(transcript.log)
+        position = len(transcript.log) + 1
         block.deltas.append(delta)
         block.positions.append(position)
+        transcript.log.append(block)
         if self._emit is not None:
             self._emit(UnfrozenDelta(_DELTAS[block.kind], block.index, delta, (transcript, position)))
 
@@ -315,6 +315,7 @@ class MessageWriter:
         raw = block.text()
         try:
             arguments = {} if raw.strip() in ("", "null") else parse_model_json(raw)
+            refuse_infinity(arguments)
         except ValueError:
             return
         if isinstance(arguments, dict):
