@@ -41,6 +41,10 @@ class Client:
     """
 
     def __init__(self, *, http_client: Any = None, ssl_context: ssl.SSLContext | None = None) -> None:
+        if http_client is not None and not hasattr(http_client, "aclose"):
+            raise TypeError(f"http_client must be an httpx.AsyncClient, not {type(http_client).__name__}")
+        if ssl_context is not None and not hasattr(ssl_context, "wrap_bio"):
+            raise TypeError("ssl_context must be an ssl.SSLContext, such as ssl.create_default_context(cafile=...)")
         self._http = Http(http_client, ssl_context=ssl_context)
         self._streams: weakref.WeakSet[AssistantMessageEventStream] = weakref.WeakSet()
         self._lock = threading.Lock()

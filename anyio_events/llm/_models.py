@@ -25,6 +25,11 @@ def _without_credentials(url: str | None) -> str:
     return repr(scheme + slashes + rest.rpartition("@")[2])
 
 
+def _url_text(url: object) -> str | None:
+    """The vendors' SDKs take, and give, an ``httpx.URL``."""
+    return None if url is None else str(url)
+
+
 @attrs.frozen
 class Model:
     """A model, and where to reach it. Fields left as None are filled in from its vendor's catalogue.
@@ -45,7 +50,7 @@ class Model:
     id: str
     api: str
     provider: str
-    base_url: str | None = attrs.field(default=None, repr=_without_credentials)
+    base_url: str | None = attrs.field(default=None, converter=_url_text, repr=_without_credentials)
     context_window: int | None = None
     max_tokens: int | None = None
     images: bool | None = None
@@ -54,7 +59,7 @@ class Model:
     quirks: Mapping[str, Any] = attrs.field(factory=dict, repr=False, hash=False)
 
     def __attrs_post_init__(self) -> None:
-        if self.base_url is not None and not str(self.base_url).lower().startswith(("http://", "https://")):
+        if self.base_url is not None and not self.base_url.lower().startswith(("http://", "https://")):
             raise ValueError("base_url must start with http:// or https://")
 
     def nearest_reasoning(self, level: ReasoningLevel) -> ReasoningLevel | None:
