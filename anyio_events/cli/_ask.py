@@ -8,16 +8,23 @@ from argparse import Namespace
 
 import anyio
 
-from .. import AssistantMessageEvent, Context, get_model, stream_simple, to_json
+from .. import AssistantMessageEvent, AssistantMessageEventStream, Context, get_model, stream_simple, to_json
 from ..llm._event_json import event_form
 from ._terminal import Printer, UsageError
 
 
 def run(options: Namespace) -> int:
-    return anyio.run(_ask, options, backend=options.backend)
+    # Before the loop starts: asyncio would hold Ctrl-C back for as long as standard input stays open.
+    try:
+        model = get_model(options.model, base_url=options.base_url)
+        context = Context(sys.stdin.read() if options.prompt == "-" else options.prompt, options.system)
+        events = stream_simple(model, context, reasoning=options.reasoning, max_tokens=options.max_tokens)
+    except ValueError as error:
+        raise UsageError(error) from None
+    return anyio.run(_ask, events, options, backend=options.backend)
 
 
-async def _ask(options: Namespace) -> int:
+async def _ask(events: AssistantMessageEventStream, options: Namespace) -> int:
     printer = Printer(sys.stderr)
 
     def show(event: AssistantMessageEvent) -> None:
@@ -26,13 +33,6 @@ async def _ask(options: Namespace) -> int:
             print(json.dumps(json.loads(to_json(event_form(event)))), flush=True)
         if not options.json or event.type == "error":
             printer.show(event)
-
-    try:
-        model = get_model(options.model, base_url=options.base_url)
-        context = Context(sys.stdin.read() if options.prompt == "-" else options.prompt, options.system)
-        events = stream_simple(model, context, reasoning=options.reasoning, max_tokens=options.max_tokens)
-    except ValueError as error:
-        raise UsageError(error) from None
 
     try:
         async with events:

@@ -7,6 +7,7 @@ import anyio
 import pytest
 
 from anyio_events import ThinkingContent, Usage
+from anyio_events.cli import main
 from anyio_events.testing import LoopbackServer, ScriptedReply, ServerResponse
 
 from .support import COMMAND, model_arguments, read_rest, read_until, run_command
@@ -58,6 +59,20 @@ async def test_ctrl_c_prints_what_arrived(anyio_backend_name):
             assert await read_rest(process.stderr) == "[aborted; kept 6 characters]\n"
         assert process.returncode == 130
         await server.wait_closed()
+
+
+def test_ctrl_c_while_the_prompt_is_being_typed(monkeypatch):
+    class Keyboard:
+        def read(self):
+            signal.raise_signal(signal.SIGINT)
+            pytest.fail("the read went on after Ctrl-C")
+
+    monkeypatch.setattr("sys.stdin", Keyboard())
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert main(["ask", "-m", "llamacpp/m", "-"]) == 130
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 async def test_an_unknown_vendor_is_a_usage_error():
