@@ -30,6 +30,8 @@ def _vendor(name: str, api: str, base_url: str | None, *key_variables: str, **fi
 def _local(name: str, port: int, key_variable: str, **quirks: Any) -> Vendor:
     # Chat templates may insist on alternating roles, and a grammar constrains a model without showing it the schema.
     quirks = {"max_tokens_field": "max_tokens", "join_roles": True, "schema_in_prompt": True, **quirks}
+    # No catalogue says which levels their models take, and some of these servers refuse all but the middle three.
+    quirks["efforts"] = {"minimal": "low", "xhigh": "high", "max": "high"}
     return _vendor(name, _CHAT, f"http://localhost:{port}/v1", key_variable, key_required=False, quirks=quirks)
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from anyio_events import AssistantMessage, TextContent, ThinkingContent
+from anyio_events import TextContent, ThinkingContent
 from anyio_events.provider import AssistantTurn, Request, ServerItem, ToolResultsTurn, Turn, UserTurn
 
-from .roles import CONTINUE
+from .roles import CONTINUE, text_to_carry_on
 
 
 def sendable(turns: Iterable[Turn], *, signed_thinking: bool, unsigned_thinking: bool) -> list[Turn]:
@@ -53,16 +53,15 @@ def prompted(turns: Sequence[Turn], request: Request, *, prefill: bool) -> list[
 
 def _prefill(turn: Turn, request: Request) -> str | None:
     """The text to carry on from, which may not end in white space."""
-    last = request.context.messages[-1]
+    text = text_to_carry_on(request.context)
     if (
-        isinstance(last, AssistantMessage)
-        and last.stop_reason in ("stop", "length")
+        text
         and isinstance(turn, AssistantTurn)
         and all(isinstance(part, TextContent) for part in turn.content)
         and request.output_schema is None
         and request.tool_choice in (None, "auto", "none")
     ):
-        return last.text.rstrip()
+        return text.rstrip()
     return None
 
 

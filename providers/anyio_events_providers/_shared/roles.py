@@ -5,10 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from anyio_events import AssistantMessage, Context
+
 #: What the user says where the API needs a word from them, and the history has none.
 CONTINUE = "Continue."
 #: What the model says where the API refuses a word from the user straight after tools' results.
 ACKNOWLEDGEMENT = "I have the results."
+
+
+def text_to_carry_on(context: Context) -> str | None:
+    """The text of a last reply that the model may go on with. One that was interrupted needs a word from the user."""
+    last = context.messages[-1]
+    return last.text if isinstance(last, AssistantMessage) and last.stop_reason in ("stop", "length") else None
 
 
 def alternate(

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from anyio_events import ReplyError
+from anyio_events import Failure, ReplyError
 from anyio_events.provider import MessageWriter, Request, encode_json, payload_parser
 
 from .._shared.claude_replies import Held, set_stop_reason
@@ -75,7 +75,7 @@ class MessagesDecoder:
             case b"message_stop":
                 self._release_all()
                 self._writer.finish()
-            case b"" | b"message" if payload != b"[DONE]":
+            case b"" | b"message" if payload.strip() not in (b"", b"[DONE]"):
                 # Some gateways don't name their events.
                 envelope = _parse_envelope(payload)
                 if envelope.error or envelope.type == "error":
@@ -85,6 +85,14 @@ class MessagesDecoder:
 
     def _update(self, event: MessageEvent) -> None:
         if message := event.message or event.delta:
+            if (
+                message.id
+                and self._writer.has_content
+                and event.message
+                and message.id != self._writer.partial.response_id
+            ):
+                # A gateway that retries midway. Joined, the two would repeat their text, and their calls.
+                raise ReplyError("a second reply began inside the first", Failure("protocol", retryable=True))
             self._writer.set_response_id(message.id)
             self._count(message.usage)
             if message.content and not self._writer.has_content:

@@ -53,7 +53,8 @@ class GoogleDecoder:
         try:
             chunk = parse_chunk(payload)
         except ValueError:
-            if payload.strip() == b"[DONE]":  # gateways add it
+            # Gateways add an end marker, and events of their own that may hold anything.
+            if payload.strip() in (b"", b"[DONE]") or name not in (b"", b"message"):
                 return
             raise
         writer = self._writer
@@ -74,7 +75,7 @@ class GoogleDecoder:
         if chunk.error:
             raise ReplyError.from_payload(payload)
         feedback = chunk.prompt_feedback
-        if feedback and feedback.block_reason and feedback.block_reason != "BLOCKED_REASON_UNSPECIFIED":
+        if feedback and feedback.block_reason and not feedback.block_reason.endswith("_REASON_UNSPECIFIED"):
             text = _explained(f"the prompt was blocked ({feedback.block_reason})", feedback.block_reason_message)
             writer.set_stop_reason(ReplyError(text, "content_filter"), feedback.block_reason)
 

@@ -11,7 +11,7 @@ from anyio_events.provider import AssistantTurn, Request, ToolResultsTurn, Turn,
 
 from .._shared.images import images_apart
 from .._shared.openai.fields import data_url, has_image, text_of
-from .._shared.roles import ACKNOWLEDGEMENT, CONTINUE
+from .._shared.roles import ACKNOWLEDGEMENT, CONTINUE, text_to_carry_on
 from ._quirks import Quirks
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
@@ -32,7 +32,9 @@ def build_messages(request: Request, quirks: Quirks, system: str) -> list[dict[s
                 messages.append(_assistant(AssistantTurn([TextContent(ACKNOWLEDGEMENT)]), quirks))
             content = [_part(block) for block in turn.content] if has_image(turn.content) else text_of(turn.content)
             messages.append({"role": "user", "content": content})
-    if not turns or (quirks.strict_roles and messages[-1]["role"] == "assistant"):
+    if not turns or (
+        messages[-1]["role"] == "assistant" and (quirks.strict_roles or not text_to_carry_on(request.context))
+    ):
         messages.append({"role": "user", "content": CONTINUE})
     if quirks.cache_control and request.cache_retention != "none":
         _mark_for_cache(messages, long=request.cache_retention == "long")

@@ -23,6 +23,8 @@ def build_request(request: Request) -> WireRequest:
     asked = output_format(request, quirks)
     level = _reasoning_level(request, quirks, options)
     effort = fields.effort(level, quirks)
+    if effort and level == options.reasoning_effort != "off":  # already the vendor's own word
+        effort = level
 
     body = fields.without_none(
         model=request.model.id,

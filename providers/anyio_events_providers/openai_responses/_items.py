@@ -148,7 +148,7 @@ class Call(Streamed):
 
     def close(self, data: dict[str, Any]) -> None:
         self._update(data)
-        self._writer.end(self)
+        self._writer.end(self, cut=data.get("status") == "incomplete")
 
     def _update(self, data: dict[str, Any]) -> None:
         if (early := self._early) is not None:

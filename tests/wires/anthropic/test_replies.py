@@ -253,3 +253,9 @@ async def test_nonsense_in_the_shape_of_events_is_never_our_own_failure(events):
     message = await decode(MODEL, sse(*events, END))
     assert message.failure is None or message.failure.kind == "protocol", message.error_message
     json.dumps(message.text, ensure_ascii=False).encode()
+
+
+@pytest.mark.parametrize(("id", "stop_reason", "calls"), [("msg_1", "toolUse", 2), ("msg_2", "error", 1)])
+async def test_a_second_reply_is_not_joined_to_the_first(id, stop_reason, calls):
+    message = await decode(MODEL, reply(*call(0, "{}"), opening(id=id), *call(1, "{}", id="b"), reason="tool_use"))
+    assert (message.stop_reason, len(message.tool_calls)) == (stop_reason, calls)

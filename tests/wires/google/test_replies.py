@@ -221,3 +221,9 @@ def test_odd_parts_are_decoded_or_refused_as_a_bad_payload(chunks):
             break
     message = writer.finish().partial
     assert message.text == "".join(event.delta for event in events if event.type == "text_delta")
+
+
+@pytest.mark.parametrize("reason", ["BLOCK_REASON_UNSPECIFIED", "BLOCKED_REASON_UNSPECIFIED"])
+async def test_neither_apis_zero_of_the_block_reasons_is_a_block(reason):
+    body = unchecked(chunk({"text": "Hi"}, stop="STOP", promptFeedback={"blockReason": reason}))
+    assert (await decode(MODEL, body)).stop_reason == "stop"

@@ -5,7 +5,6 @@ import json
 import attrs
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
 from anyio_events import (
@@ -37,10 +36,15 @@ def own(*content, stop_reason="stop"):
 
 
 @pytest.mark.parametrize("vendor", ["test", "mistral", "deepseek", "claude"])
-@given(data=st.data())
-async def test_any_history_follows_the_rules(vendor, data):
+@given(context=histories(MODEL))
+async def test_any_history_follows_the_rules(vendor, context):
     model = plain_model(API, provider=vendor, quirks={"cache_control": vendor == "claude"})
-    body = await request_body(model, data.draw(histories(model)))
+    # Drawing in here would end anyio's runner whenever Hypothesis drops an example, so the replies are relabelled.
+    messages = [
+        attrs.evolve(each, provider=vendor) if getattr(each, "provider", None) == MODEL.provider else each
+        for each in context.messages
+    ]
+    body = await request_body(model, attrs.evolve(context, messages=messages))
     VENDOR_RULES.get(vendor, check_request)(body)
     if vendor == "test":
         check_type(body, CompletionCreateParamsStreaming)

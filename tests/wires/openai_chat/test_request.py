@@ -191,3 +191,15 @@ async def test_the_prompt_shows_the_schema_where_the_format_does_not(vendor, out
     assert body.get("response_format", {}).get("type") == asked
     assert body["messages"][0]["content"].startswith("Be brief.\n\n")
     assert '"rank"' in body["messages"][0]["content"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "sent"),
+    [
+        ({"reasoning": "minimal"}, "low"),
+        ({"reasoning": "xhigh"}, "high"),
+        ({"options": OpenAIChatOptions(reasoning_effort="max")}, "max"),
+    ],
+)
+async def test_a_local_server_gets_a_level_that_it_knows_or_the_callers_own_word(settings, sent):
+    assert (await request_body(plain_model(API, provider="ollama"), **settings))["reasoning_effort"] == sent

@@ -190,3 +190,9 @@ async def test_the_latest_usage_wins_field_by_field():
     )
     usage = (await decode(MODEL, body)).usage
     assert (usage.input, usage.output, usage.cache_read, usage.cache_write, usage.final) == (4, 5, 4, 2, True)
+
+
+async def test_a_call_that_the_server_calls_incomplete_is_not_one_without_arguments():
+    cut = function_call(status="incomplete")
+    reply = await decode(MODEL, sse(added(function_call()), done(cut), ending(cut)))
+    assert [block.complete for block in reply.content] == [False]
