@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Awaitable, Callable, Hashable, Mapping
+from contextlib import suppress
 from typing import Any, Literal
 
 from anyio.lowlevel import checkpoint
@@ -249,7 +250,7 @@ class MessageWriter:
             return self._fail(ReplyError("the token limit cut the structured output; raise max_tokens", cut), True)
         if self._read_output and reason == "stop":
             try:
-                output = self._read_output(self.partial.text)
+                output = _output(self.partial, self._read_output)
             except ValueError as error:
                 return self._fail(ReplyError(f"the reply doesn't fit output_type: {error}", "protocol"), True)
         return self._terminate(DoneEvent(reason, self._message(final=True, stop_reason=reason, output=output)))
@@ -347,6 +348,15 @@ class MessageWriter:
         if emit is not None:
             emit(event)
         return event
+
+
+def _output(message: AssistantMessage, read: Callable[[str], object]) -> object:
+    """Blocks of text may be pieces of one answer, or remarks on the model's progress and then the answer."""
+    texts = [block.text for block in message.content if isinstance(block, TextContent) and block.text.strip()]
+    if len(texts) > 1:
+        with suppress(ValueError):
+            return read(message.text)
+    return read(texts[-1] if texts else "")
 
 
 def _plain_json(data: Mapping[str, Any]) -> Any:

@@ -196,3 +196,12 @@ async def test_a_call_that_the_server_calls_incomplete_is_not_one_without_argume
     cut = function_call(status="incomplete")
     reply = await decode(MODEL, sse(added(function_call()), done(cut), ending(cut)))
     assert [block.complete for block in reply.content] == [False]
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "output"),
+    [("I will check.", B, {"b": 2}), (A, B, {"b": 2}), ('{"b":', "2}", {"b": 2}), (A, "Done.", None)],
+)
+async def test_structured_output_is_the_answer_without_the_commentary(first, last, output):
+    items = message(first, phase="commentary"), message(last, id="msg_2", phase="final_answer")
+    assert (await decode(MODEL, sse(ending(*items)), output_type=dict[str, int])).output == output
