@@ -231,6 +231,15 @@ def borrow_from_makers(catalogues: dict[str, dict[str, Entry]]) -> None:
     for model_id, entry in catalogues["google"].items():
         if model_id.startswith("gemini-2.5"):
             catalogues["google-vertex"].setdefault(model_id, {**entry, "prices": None})
+    # Gateways still serve the Claudes that Anthropic has retired, and an unlisted id is taken for a newer one.
+    for model_id, entry in catalogues["amazon-bedrock"].items():
+        if dated := re.search(r"anthropic\.((claude-.*)-\d{8})-v", model_id):
+            quirks = {name: entry["quirks"][name] for name in ("claude_thinking", "prefill") if name in entry["quirks"]}
+            quirks["native_output_schema"] = entry["quirks"].get("native_output_schema", True)
+            for name in dated.groups():
+                catalogues["anthropic"].setdefault(
+                    name, {**entry, "api": "anthropic-messages", "prices": None, "quirks": quirks}
+                )
 
 
 def render(entries: dict[str, Entry]) -> str:

@@ -54,12 +54,15 @@ def _of_json_schema(encoded: bytes) -> Schema:
 @lru_cache(maxsize=256)
 def _of_type(kind: Any) -> Schema:
     definitions: dict[str, Any] = {}
+    prefixes: dict[type, str] = {}
 
     def describe_pydantic(model: type) -> dict[str, Any]:
         if not hasattr(model, "model_json_schema"):
             raise NotImplementedError
-        described: dict[str, Any] = model.model_json_schema()
-        definitions.update(described.pop("$defs", {}))
+        # Each model names its parts without knowing of the others, so two names may be the same.
+        prefix = "" if model is kind else prefixes.setdefault(model, f"m{len(prefixes)}_")
+        described: dict[str, Any] = model.model_json_schema(ref_template=f"#/$defs/{prefix}{{model}}")
+        definitions.update({prefix + name: part for name, part in described.pop("$defs", {}).items()})
         return described
 
     schema = msgspec.json.schema(kind, schema_hook=describe_pydantic)

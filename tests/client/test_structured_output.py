@@ -5,6 +5,7 @@ import json
 from typing import TypedDict
 
 import attrs
+import jsonschema
 import msgspec
 import pydantic
 import pytest
@@ -97,6 +98,18 @@ async def test_every_wire_sends_the_schema_of_a_nested_type(api):
         message = await complete(server.model(api), "Hi", output_type=Tree)
     assert message.output == Tree([], [Tree([Pydantic(**VALUE)], [])])
     assert b"people" in server.requests[0].body
+
+
+async def test_two_parts_with_one_name_keep_their_own_schemas():
+    def holder(kind):
+        return pydantic.create_model("Holder", item=(pydantic.create_model("Item", value=(kind, ...)), ...))
+
+    value = {"a": {"item": {"value": 1}}, "b": {"item": {"value": "one"}}}
+    model = ScriptedModel(json.dumps(value))
+    await complete(
+        model, "Hi", output_type=dataclasses.make_dataclass("Both", [("a", holder(int)), ("b", holder(str))])
+    )
+    assert jsonschema.Draft202012Validator(model.requests[0].output_schema).is_valid(value)
 
 
 async def test_a_schemas_reference_is_never_fetched():
