@@ -65,6 +65,10 @@ class Loop(ABC):
     def wake(self, waiters: list[Any]) -> None:
         """Wake all ``waiters``."""
 
+    def cancel(self, scope: anyio.CancelScope) -> None:
+        """Cancel ``scope``, from the loop's thread."""
+        scope.cancel()
+
     async def join(self, is_over: Callable[[], bool], waiters: list[Any]) -> None:
         """Wait for ``is_over()``, whatever cancels the caller meanwhile."""
         # A shield stops neither asyncio's Task.cancel() nor trio's Ctrl-C, so those are put off by hand.
@@ -103,6 +107,12 @@ class _Asyncio(Loop):
     def call_from_thread(self, function: Callable[[], None]) -> None:
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(function)
+
+    def cancel(self, scope: anyio.CancelScope) -> None:
+        if self._loop.is_running():
+            scope.cancel()
+        else:  # between two calls of run_until_complete(), where anyio finds no loop
+            self.call_from_thread(scope.cancel)
 
     async def wait(self, waiters: list[Any]) -> None:
         future = self._loop.create_future()

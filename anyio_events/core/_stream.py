@@ -247,8 +247,8 @@ class EventStream(Generic[TEvent, TResult]):
                 loop.call_from_thread(self._abort)
 
     def _abort(self) -> None:
-        if self._producing:
-            self.cancel_scope.cancel()
+        if self._producing and self._loop is not None:
+            self._loop.cancel(self.cancel_scope)
         elif self._pending is None:
             self._conclude(None)
         self._aborted = True

@@ -14,7 +14,7 @@ import msgspec
 T = TypeVar("T")
 
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+(?:"|\\?\Z)', re.DOTALL)
-_CONTROL = {code: f"\\u{code:04x}" for code in range(0x20)}
+_CONTROLS = {chr(code): f"\\u{code:04x}" for code in range(0x20)}
 # Escapes are matched left to right, so that the second half of "\\" never starts one.
 _ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})|\\.", re.IGNORECASE | re.DOTALL)
 
@@ -57,9 +57,20 @@ def parse_model_json(text: str, *, partial: bool = False) -> Any:
         return jiter.from_json(text.encode(), partial_mode=mode, allow_inf_nan=False, cache_mode="keys")
     except ValueError:
         # Models put raw newlines and halves of surrogate pairs in strings.
-        text = _STRING.sub(lambda string: string[0].translate(_CONTROL), valid_text(text))
-        text = _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text)
+        # A preview may come here at every delta, so no Python runs for each character or ordinary escape.
+        text = valid_text(text)
+        surrogates = "\\ud" in text or "\\uD" in text
+        if controls := [control for control in _CONTROLS if control in text]:
+            text = _STRING.sub(lambda string: _escaped(string[0], controls), text)
+        if surrogates:
+            text = _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text)
         return jiter.from_json(text.encode(), partial_mode=mode, allow_inf_nan=False, cache_mode="keys")
+
+
+def _escaped(string: str, controls: list[str]) -> str:
+    for control in controls:
+        string = string.replace(control, _CONTROLS[control])
+    return string
 
 
 def refuse_infinity(value: object) -> None:

@@ -138,6 +138,15 @@ async def test_a_producer_that_closes_its_own_stream_does_not_wait_for_itself():
         assert await read_all(events) == [0, ("aborted",)]
 
 
+def test_abort_between_two_runs_of_one_asyncio_loop():
+    events = make_stream(max_buffer=1).running(count_to_three)
+    with asyncio.Runner() as runner:
+        runner.run(events.__aenter__())
+        events.abort()
+        assert runner.run(read_all(events)) == [0, ("aborted",)]
+        runner.run(events.__aexit__(None, None, None))
+
+
 def test_awaiting_the_result_after_the_block_does_not_tie_unread_events_to_that_loop():
     async def main():
         async with make_stream().running(count_to_three) as events:

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from anyio_events import AssistantMessage, Model, from_json, to_json
+from anyio_events import AssistantMessage, Model, ToolCall, from_json, to_json
 from anyio_events.provider import MessageWriter
 
 MODEL = Model("m", "api", "vendor")
@@ -85,6 +85,19 @@ def test_a_copy_of_an_event_has_its_snapshot_and_nothing_later(duplicate):
     writer.finish()
     assert [(each, each.partial) for each in map(duplicate, events)] == [(each, each.partial) for each in events]
     assert b"late" not in pickle.dumps(events[2])
+
+
+def test_a_preview_with_raw_newlines_runs_no_python_for_each_line():
+    call = ToolCall("id", "tool", complete=False, raw_arguments='{\n"code": "' + 'a\\"\t\n' * 1000)
+    calls = []
+    profiler = sys.getprofile()
+    sys.setprofile(lambda *event: calls.append(event))
+    try:
+        arguments = call.arguments
+    finally:
+        sys.setprofile(profiler)
+    assert arguments == {"code": 'a"\t\n' * 1000}
+    assert len(calls) < 200
 
 
 @pytest.mark.parametrize(("number", "whole"), [("1e308", True), ("9" * 400, True), ("1e999", False), ("-1e999", False)])
