@@ -111,8 +111,10 @@ class Exchange:
                 watchdog.feed()
                 if not 200 <= reply.status < 300:
                     raise await _refusal(reply, watchdog)
-                await self._read(reply, watchdog)
-                return await self._drain(reply)
+                try:
+                    return await self._read(reply, watchdog)
+                finally:  # The reader may have its terminal event, and leave its block, before this task wakes.
+                    await self._drain(reply)
             raise ReplyError(f"the server sent nothing for {watchdog.seconds:g} seconds", "timeout")
         except HttpError as error:
             raise _with_request_id(ReplyError(str(error), Failure(error.kind, None, error.retryable)), reply) from None
@@ -127,11 +129,14 @@ class Exchange:
         frame = self.wire.framer().feed
         decode = self.wire.decoder(writer, self.request).feed
         size = 0
-        payload = None
+        ended = False
+        payload: bytes | None = None
         opening = b""  # all that came before the first event, to show if there is none
-        while True:
-            data = await reply.read()
+
+        def take(data: bytes) -> bool:
+            nonlocal size, ended, payload, opening
             size += len(data)
+            ended = not data
             if size > MAX_REPLY_BYTES:
                 raise ReplyError(f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB", "protocol")
             if payload is None:
@@ -142,19 +147,26 @@ class Exchange:
                         raise ReplyError.from_payload(payload)
                     decode(name, payload)
                     if writer.terminal:
-                        return
+                        return False
             except ValueError as error:
                 shown = (payload or opening)[:4096].decode(errors="replace")
                 raise ReplyError(f"the server sent a bad payload ({error}): {shown}", "protocol") from None
+            watchdog.feed()
+            return not (ended or events.full)
+
+        while True:
+            try:
+                await reply.read_into(take)
             except ReplyError as error:
                 if payload is not None or not _is_not_a_stream(opening, reply):
                     raise error from None
                 raise _not_a_stream(opening + await _read_some(reply, watchdog), reply) from None
-            if not data:
+            if writer.terminal:
+                return
+            if ended:
                 break
-            if events.full:
-                watchdog.pause()
-                await events.wait_for_reader()
+            watchdog.pause()
+            await events.wait_for_reader()
             watchdog.feed()
 
         if payload is None and _is_not_a_stream(opening, reply):
@@ -165,7 +177,8 @@ class Exchange:
 
     async def _drain(self, reply: Reply) -> None:
         """Read on to the end of the body, so that the connection can be used again."""
-        if self.keep_alive and not reply.finished and not self.events.cancel_scope.cancel_called:
+        terminal = self.writer.terminal
+        if self.keep_alive and not reply.finished and terminal and terminal.reason != "aborted":
             # Shielded, because the reader has its terminal event and is about to leave the block.
             with anyio.move_on_after(_DRAIN_SECONDS, shield=True), suppress(HttpError):
                 while await reply.read():

@@ -13,7 +13,7 @@ import httpx2
 import pytest
 import trustme
 
-from anyio_events.client.http import Http, HttpError, _dial, _receiver, _tls
+from anyio_events.client.http import Http, HttpError, _dial, _tls, _watcher
 from anyio_events.client.http._proxy import proxy_for
 from anyio_events.client.http._request import Origin
 from tests.http.server import CHUNKED, LAST_CHUNK, OK, always, chunk, fetch, proxy_script, sized
@@ -147,8 +147,8 @@ async def test_only_names_are_resolved(start_server, http, monkeypatch):
     assert "no such name" in str(await refusal(http, f"http://localhost:{server.port}/"))
 
 
-async def test_the_receiver_that_windows_uses(serve, http, monkeypatch):
-    monkeypatch.setattr(_receiver, "BaseProactorEventLoop", object)
+async def test_the_watcher_that_windows_uses(serve, http, monkeypatch):
+    monkeypatch.setattr(_watcher, "BaseProactorEventLoop", object)
     server = serve(always(CHUNKED + chunk(bytes(300_000)) + LAST_CHUNK))
     for _ in range(2):
         assert (await fetch(http, server.url))[1] == bytes(300_000)

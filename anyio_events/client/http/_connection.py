@@ -12,20 +12,20 @@ import anyio
 from anyio.lowlevel import EventLoopToken
 
 from ._dial import dial
-from ._receiver import make_receiver
 from ._request import Origin
+from ._watcher import make_watcher
 
+_READ_SIZE = 65536
 _TLS_RECORD_SIZE = 16384
 
 
 class Connection:
-    """Bytes in and out. Every failure is an `OSError`.
+    """Bytes in and out. Every failure is an `OSError`, raised when sending and kept when receiving.
 
     Attributes:
         ended: Whether the last of the peer's bytes has been returned.
-        error: What broke the TLS stream after those bytes, if anything.
-        receive: Waits for the next bytes off the wire, which `decrypt` turns into the peer's bytes.
-            The two are apart to keep the chain of coroutines short: each link costs at every read.
+        error: What broke the connection after those bytes, if anything.
+        watch: Calls a function whenever there is something to receive, as `Watcher.watch`.
     """
 
     def __init__(self, sock: socket.socket, origin: Origin, token: EventLoopToken) -> None:
@@ -34,15 +34,21 @@ class Connection:
         self.ended = False
         self.error: OSError | None = None
         self._socket = sock
-        self._receiver = make_receiver(sock, token)
+        self._watcher = make_watcher(sock, token)
         self._unsent = bytearray()
-        self.receive = self._receiver.receive
+        self.watch = self._watcher.watch
 
-    def decrypt(self, received: bytes) -> bytes:
+    def receive_nowait(self) -> bytes:
         """Return the peer's bytes, if any, and set ``ended`` if no more will follow them."""
-        if not received:
-            self.ended = True
-        return received
+        try:
+            if received := self._socket.recv(_READ_SIZE):
+                return received
+        except BlockingIOError:
+            return b""
+        except OSError as error:
+            self.error = error
+        self.ended = True
+        return b""
 
     def send_nowait(self, data: bytes) -> bool:
         """Send what the kernel takes, and return whether that was all. `flush` sends the rest."""
@@ -63,7 +69,8 @@ class Connection:
 
     def park(self) -> bool:
         """Leave the event loop, and return whether the connection is fit for another request."""
-        return self._receiver.detach() and not self._unsent and not self.ended
+        self._watcher.detach()
+        return not self._unsent and not self.ended
 
     def is_stale(self) -> bool:
         """Whether the server has closed a parked connection, or sent something unasked."""
@@ -75,7 +82,7 @@ class Connection:
 
     def close(self) -> None:
         try:
-            self._receiver.detach()
+            self._watcher.detach()
         finally:
             self._socket.close()
 
@@ -96,16 +103,16 @@ class TlsConnection(Connection):
             except ssl.SSLWantReadError:
                 self._send_records()
                 await self.flush()
-                if not (received := await self.receive()):
-                    raise ConnectionResetError("the server hung up during the TLS handshake") from None
-                self._incoming.write(received)
+                await self.watch(lambda: False)
+                self._incoming.write(super().receive_nowait())
+                if self.ended:
+                    raise self.error or ConnectionResetError("the server hung up during the TLS handshake") from None
             else:
                 return  # Our last message leaves with the request.
 
-    def decrypt(self, received: bytes) -> bytes:
-        if not received:
-            # Many servers close without TLS's own goodbye; HTTP's framing tells whether that is a cut.
-            self.ended = True
+    def receive_nowait(self) -> bytes:
+        # Many servers close without TLS's own goodbye; HTTP's framing tells whether that is a cut.
+        if not (received := Connection.receive_nowait(self)):
             return b""
         incoming = self._incoming
         incoming.write(received)

@@ -60,6 +60,11 @@ class ReplyParser:
         what = f"the connection broke {when}: {cause}" if cause else f"the server closed the connection {when}"
         self.error = HttpError(what)
 
+    def take_body(self) -> bytes:
+        data = b"".join(self.body)
+        self.body.clear()
+        return data
+
     def release(self) -> None:
         """Break the reference cycle with httptools, to spare the garbage collector."""
         vars(self).pop("_parser", None)

@@ -1,7 +1,7 @@
 """What every transport's reply offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 
 class Reply(ABC):
@@ -24,6 +24,14 @@ class Reply(ABC):
         Raises:
             HttpError: The body was cut or is malformed. What came before that is returned first.
         """
+
+    async def read_into(self, take: Callable[[bytes], bool]) -> None:
+        """Give ``take`` what each `read` would return, until it returns False, as it must for ``b""``.
+
+        A transport may call it outside this task, and so spare the task a wake-up at every read.
+        """
+        while take(await self.read()):
+            pass
 
     @property
     @abstractmethod

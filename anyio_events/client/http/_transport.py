@@ -2,7 +2,7 @@
 
 import contextlib
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 import anyio
 import httpx
@@ -88,7 +88,7 @@ class DirectReply(Reply, httpx.AsyncByteStream):
             while not parser.status:
                 if parser.error:
                     raise parser.error
-                await self._receive()
+                await self._connection.watch(self._receive)
         except BaseException:
             parser.keep_alive = False
             self._release()
@@ -105,7 +105,7 @@ class DirectReply(Reply, httpx.AsyncByteStream):
             while not (parser.complete or parser.error or parser.status >= 300):
                 if len(parser.body) > _MAX_PIECES_DURING_UPLOAD:
                     return
-                await self._receive()
+                await self._connection.watch(self._receive)
             group.cancel_scope.cancel()
 
         async with anyio.create_task_group() as group:
@@ -114,38 +114,44 @@ class DirectReply(Reply, httpx.AsyncByteStream):
                 await self._connection.flush()
             group.cancel_scope.cancel()
 
-    async def _receive(self) -> None:
-        try:
-            self._feed(await self._connection.receive())
-        except OSError as error:
-            self._parser.feed_end(error)
-
-    def _feed(self, received: bytes) -> None:
+    def _receive(self) -> bool:
+        """Give the parser what has arrived. As a watch's handler, it asks for no second read."""
         connection = self._connection
-        if data := connection.decrypt(received):
+        if data := connection.receive_nowait():
             self._parser.feed(data)
         if connection.ended:
             self._parser.feed_end(connection.error)
+        return False
 
     async def read(self) -> bytes:
         parser = self._parser
-        body = parser.body
-        if body:  # It came with the head, for which we have only just waited.
+        if parser.body:  # It came with the head, for which we have only just waited.
             await checkpoint_if_cancelled()
         elif parser.complete or parser.error:
             await checkpoint()
-        while not body:
+        while not parser.body:
             if parser.complete:
                 return b""
             if parser.error:
                 raise parser.error
-            try:  # _receive(), inline: a coroutine fewer at every read
-                self._feed(await self._connection.receive())
-            except OSError as error:
-                parser.feed_end(error)
-        data = b"".join(body)
-        body.clear()
-        return data
+            await self._connection.watch(self._receive)
+        return parser.take_body()
+
+    async def read_into(self, take: Callable[[bytes], bool]) -> None:
+        parser, wanted = self._parser, True
+
+        def on_readable() -> bool:
+            nonlocal wanted
+            self._receive()
+            if parser.body:
+                wanted = take(parser.take_body())
+            return wanted and not (parser.complete or parser.error)
+
+        while wanted:
+            if parser.body or parser.complete or parser.error:
+                wanted = take(await self.read())
+            else:
+                await self._connection.watch(on_readable)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         while data := await self.read():

@@ -1,0 +1,196 @@
+"""Call a function whenever a socket is readable, as cheaply as each event loop allows.
+
+With many slow streams, waking tasks is most of what a client costs. So the task that watches a socket sleeps on while
+its bytes are handled, and only the reader of the events is woken.
+"""
+
+import asyncio
+import select
+import socket
+import sys
+from asyncio.proactor_events import BaseProactorEventLoop
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import copy_context
+from functools import partial
+from typing import TypeAlias
+
+import anyio
+from anyio.lowlevel import EventLoopToken, RunVar
+
+#: Reads the socket, and returns whether to go on. It keeps its context variables, but may run in any task, or in none.
+Handler: TypeAlias = Callable[[], bool]
+_WaitReadable: TypeAlias = Callable[[int], Awaitable[None]]
+
+
+class Watcher:
+    """Watches one socket, on one event loop. Works on any back end."""
+
+    def __init__(self, sock: socket.socket, wait_readable: _WaitReadable) -> None:
+        self._fd = sock.fileno()
+        self._wait_readable = wait_readable
+        self._waiting = False
+
+    async def watch(self, handler: Handler) -> None:
+        """Return when ``handler`` has had enough, or after `detach`. Raises what it raises. A checkpoint."""
+        while await self._wait() and handler():
+            pass
+
+    def detach(self) -> None:
+        """Make the event loop forget the socket. From here to the next `watch`, any thread may close it."""
+        if self._waiting:
+            self._waiting = False
+            anyio.notify_closing(self._fd)
+
+    async def _wait(self) -> bool:
+        """Whether the socket became readable, and wasn't detached."""
+        self._waiting = True
+        try:
+            await self._wait_readable(self._fd)
+            return self._waiting
+        except Exception:  # Each back end has its own for a socket that is closed meanwhile.
+            if self._waiting:
+                raise
+            return False
+        finally:
+            self._waiting = False
+
+
+class _AsyncioWatcher(Watcher):
+    """Runs the handler as the loop's callback. The socket stays registered from one watch to the next."""
+
+    def __init__(self, sock: socket.socket, loop: asyncio.AbstractEventLoop, token: EventLoopToken) -> None:
+        super().__init__(sock, anyio.wait_readable)
+        self._loop = loop
+        self._checkpoint_if_cancelled = token.backend_class.checkpoint_if_cancelled
+        self._registered = False
+        self._watch: tuple[Handler, asyncio.Future[BaseException | None]] | None = None
+
+    async def watch(self, handler: Handler) -> None:
+        # anyio cancels a task only while its future is pending, which a fast sender never lets it see.
+        await self._checkpoint_if_cancelled()
+        if not self._registered:
+            self._loop.add_reader(self._fd, self._on_readable)
+            self._registered = True
+        over = self._loop.create_future()
+        self._watch = handler, over
+        try:
+            if error := await over:
+                raise error
+        finally:
+            self._watch = None
+
+    def _on_readable(self) -> None:
+        if self._watch is None or self._watch[1].done():
+            self._unregister()  # The task is behind: let the kernel slow the sender.
+            return
+        try:
+            if not self._watch[0]():
+                self._end(None)
+        except BaseException as error:
+            self._end(error)
+
+    def _end(self, error: BaseException | None) -> None:
+        if self._watch is not None and not self._watch[1].done() and not self._loop.is_closed():
+            self._watch[1].set_result(error)
+
+    def _unregister(self) -> None:
+        if self._registered:
+            self._registered = False
+            self._loop.remove_reader(self._fd)
+
+    def detach(self) -> None:
+        self._unregister()
+        self._end(None)
+
+
+class _Crowd:
+    """Sockets that share an epoll. One of their tasks at a time waits for it, and runs the handlers of all."""
+
+    def __init__(self) -> None:
+        self._epoll = select.epoll()
+        self._callbacks: dict[int, Callable[[], None]] = {}
+        self._lookout = anyio.Lock()
+        self._tasks = 0
+
+    def add(self, fd: int, callback: Callable[[], None]) -> None:
+        self._epoll.register(fd, select.EPOLLIN)
+        self._callbacks[fd] = partial(copy_context().run, callback)
+
+    def discard(self, fd: int) -> None:
+        del self._callbacks[fd]
+        self._epoll.unregister(fd)
+
+    async def serve(self, wait_readable: _WaitReadable) -> None:
+        """Wait for a turn as the lookout, and keep it until cancelled."""
+        async with self._lookout:
+            while True:
+                await wait_readable(self._epoll.fileno())
+                for fd, _ in self._epoll.poll(0):
+                    self._callbacks[fd]()
+
+    @staticmethod
+    @contextmanager
+    def joined() -> Iterator["_Crowd"]:
+        """The crowd of this event loop, which lasts as long as any task is in this block."""
+        _crowd.set(crowd := _crowd.get() or _Crowd())
+        crowd._tasks += 1
+        try:
+            yield crowd
+        finally:
+            crowd._tasks -= 1
+            if not crowd._tasks:
+                _crowd.set(None)
+                crowd._epoll.close()
+
+
+_crowd: RunVar[_Crowd | None] = RunVar("_crowd", None)
+
+
+class _CrowdWatcher(Watcher):
+    """For trio, which has no callbacks, and would step a task and arm its socket again at every read."""
+
+    _membership: tuple[_Crowd, anyio.CancelScope] | None = None
+
+    async def watch(self, handler: Handler) -> None:
+        if not (await self._wait() and handler()):  # For a single read, joining costs more than it saves.
+            return
+        errors: list[BaseException] = []
+
+        def on_readable() -> None:
+            try:
+                if not handler():
+                    self._leave()
+            except BaseException as error:
+                errors.append(error)
+                self._leave()
+
+        with _Crowd.joined() as crowd, anyio.CancelScope() as scope:
+            crowd.add(self._fd, on_readable)
+            self._membership = crowd, scope
+            try:
+                await crowd.serve(self._wait_readable)
+            finally:
+                self._leave()
+        if errors:
+            raise errors.pop()
+
+    def _leave(self) -> None:
+        if self._membership is not None:
+            (crowd, scope), self._membership = self._membership, None
+            crowd.discard(self._fd)
+            scope.cancel()
+
+    def detach(self) -> None:
+        self._leave()
+        super().detach()
+
+
+def make_watcher(sock: socket.socket, token: EventLoopToken) -> Watcher:
+    loop = token.native_token
+    if not isinstance(loop, asyncio.AbstractEventLoop):
+        kind = _CrowdWatcher if hasattr(select, "epoll") else Watcher
+        return kind(sock, sys.modules["trio"].lowlevel.wait_readable)
+    if isinstance(loop, BaseProactorEventLoop):  # Windows; has no add_reader()
+        return Watcher(sock, anyio.wait_readable)
+    return _AsyncioWatcher(sock, loop, token)
