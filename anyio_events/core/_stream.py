@@ -381,6 +381,7 @@ class EventStream(Generic[TEvent, TResult]):
         if self._ended:
             return
         self._ended = True
+        self._on_abort = self._on_error = None  # A subclass's are a cycle, which would keep all that it holds.
         if not self._future.done():
             self._future.set_exception(NoResultError("the stream ended with no terminal event and no result"))
         if self._open_batch is not None:
