@@ -183,7 +183,8 @@ class Session:
 
     def messages(self) -> list[Message]:
         """The current branch, as the model would get it: after a compaction, its summary and what it kept."""
-        return [message for message in map(as_sent, self.history()) if message is not None]
+        with _collector_paused():
+            return [message for message in map(as_sent, self.history()) if message is not None]
 
     def history(self) -> list[Any]:
         """Like :meth:`messages`, with those of the application's own types, and of roles that we don't know."""
@@ -320,10 +321,11 @@ def _chosen(change: dict[str, Any]) -> StoredModel:
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Building a long history makes no garbage, yet looking for some would take a third of the time."""
-    was_on = gc.isenabled()
+    if not gc.isenabled():  # by the application's choice, or in another thread's pause
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_on:
-            gc.enable()
+        gc.enable()

@@ -156,17 +156,3 @@ AssistantMessageEvent: TypeAlias = (
     | DoneEvent
     | ErrorEvent
 )
-
-
-class UnfrozenDelta(_DeltaEvent):
-    """Fills a delta event's slots directly, then becomes a ``kind``: half the time of the frozen ``__init__``."""
-
-    __slots__ = ()
-    __setattr__ = object.__setattr__
-    __delattr__ = object.__delattr__
-
-    def __init__(self: Any, kind: type, content_index: int, delta: str, partial: tuple[Transcript, int]) -> None:
-        self.content_index = content_index
-        self.delta = delta
-        self._partial = partial
-        self.__class__ = kind

@@ -17,9 +17,19 @@ from ._content import ImageContent, ServerItem, TextContent, ThinkingContent, To
 from ._failures import Failure
 from ._json import encode_json, payload_parser, valid_text
 from ._messages import AssistantMessage, Context, StopReason, Tool, ToolResultMessage, UserMessage
+from ._unchecked import unchecked
 from ._usage import Cost, Usage
 
 T = TypeVar("T")
+
+# msgspec has checked a form's types, so they aren't checked again.
+_text = unchecked(TextContent)
+_call = unchecked(ToolCall)
+_cost = unchecked(Cost)
+_usage = unchecked(Usage)
+_user = unchecked(UserMessage)
+_result = unchecked(ToolResultMessage)
+_assistant = unchecked(AssistantMessage)
 
 
 class _Form(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
@@ -36,7 +46,7 @@ class _Text(_Form, tag="text"):
         return cls(text=block.text, text_signature=block.signature, replay=block.replay)
 
     def load(self) -> TextContent:
-        return TextContent(self.text, self.text_signature, self.replay)
+        return _text(self.text, self.text_signature, self.replay)
 
 
 class _Thinking(_Form, tag="thinking"):
@@ -88,7 +98,7 @@ class _Call(_Form, tag="toolCall"):
 
     def load(self) -> ToolCall:
         raw = self.partial_json
-        return ToolCall(self.id, self.name, self.arguments, raw is None, raw, self.thought_signature, self.replay)
+        return _call(self.id, self.name, self.arguments, raw is None, raw, self.thought_signature, self.replay)
 
 
 class _Cost(_Form):
@@ -131,9 +141,9 @@ class _Usage(_Form):
 
     def load(self, finished: bool = True) -> Usage:
         c = self.cost
-        cost = Cost(c.input, c.output, c.cache_read, c.cache_write, c.total) if c and (c.total or c.free) else None
+        cost = _cost(c.input, c.output, c.cache_read, c.cache_write, c.total) if c and (c.total or c.free) else None
         final = finished if self.final is None else self.final
-        return Usage(self.input, self.output, self.cache_read, self.cache_write, cost, final)
+        return _usage(self.input, self.output, self.cache_read, self.cache_write, cost, final)
 
 
 class _Failure(_Form):
@@ -162,7 +172,7 @@ class _User(_Form, tag="user", tag_field="role"):
         return cls(content=_forms(message.content), timestamp=message.timestamp)
 
     def load(self) -> UserMessage:
-        return UserMessage(_load(self.content), self.timestamp or 0)
+        return _user(_blocks(self.content), self.timestamp or 0)
 
 
 class _Result(_Form, tag="toolResult", tag_field="role"):
@@ -185,8 +195,8 @@ class _Result(_Form, tag="toolResult", tag_field="role"):
         )
 
     def load(self) -> ToolResultMessage:
-        content = _load(self.content or [])
-        return ToolResultMessage(
+        content = _blocks(self.content or ())
+        return _result(
             self.tool_call_id, self.tool_name, content, bool(self.is_error), self.details, self.timestamp or 0
         )
 
@@ -223,8 +233,8 @@ class _Assistant(_Form, tag="assistant", tag_field="role"):
         )
 
     def load(self) -> AssistantMessage:
-        return AssistantMessage(
-            _load(self.content),
+        return _assistant(
+            _blocks(self.content),
             self.api,
             self.provider,
             self.model,
@@ -236,6 +246,7 @@ class _Assistant(_Form, tag="assistant", tag_field="role"):
             self.response_id,
             self.timestamp or 0,
             self.server_items,
+            None,
         )
 
 
@@ -297,9 +308,13 @@ def _forms(values: Any) -> list[Any]:
 
 
 def _load(form: Any) -> Any:
-    if isinstance(form, list):
-        return [item.load() for item in form]
-    return form if isinstance(form, str) else form.load()
+    return [item.load() for item in form] if isinstance(form, list) else form.load()
+
+
+def _blocks(content: Any) -> tuple[Any, ...]:
+    if type(content) is str:
+        return (TextContent(content),)
+    return (content[0].load(),) if len(content) == 1 else tuple([block.load() for block in content])
 
 
 def _form_type(kind: Any) -> Any:

@@ -18,9 +18,12 @@ import attrs
 
 from ._content import AssistantContent, TextContent, ThinkingContent, ToolCall
 from ._messages import AssistantMessage
+from ._unchecked import unchecked
 from ._usage import Usage
 
 _position = itemgetter(0)
+_text = unchecked(TextContent)
+_message = unchecked(AssistantMessage)
 
 
 class Block:
@@ -62,34 +65,28 @@ class Block:
             return version
         text = self.text(bisect_right(self.positions, position))
         if isinstance(version, TextContent):
-            return TextContent(text, version.signature, version.replay)
+            return _text(text, version.signature, version.replay)
         if isinstance(version, ThinkingContent):
             return ThinkingContent(text, version.signature, version.replay, version.redacted)
         return ToolCall(version.id, version.name, None, False, text, version.signature, version.replay)
 
 
-class _Unfrozen(AssistantMessage):
-    """Fills a message's slots directly, then becomes one: a sixth of the time of the frozen, checking ``__init__``."""
-
-    __slots__ = ()
-    __setattr__ = object.__setattr__
-    __delattr__ = object.__delattr__
-
-    def __init__(self: Any, content: tuple[AssistantContent, ...], head: AssistantMessage) -> None:
-        self.content = content
-        self.api = head.api
-        self.provider = head.provider
-        self.model = head.model
-        self.usage = head.usage
-        self.stop_reason = head.stop_reason
-        self.raw_stop_reason = head.raw_stop_reason
-        self.error_message = head.error_message
-        self.failure = head.failure
-        self.response_id = head.response_id
-        self.timestamp = head.timestamp
-        self.server_items = head.server_items
-        self.output = head.output
-        self.__class__ = AssistantMessage
+def _with_content(content: tuple[AssistantContent, ...], head: AssistantMessage) -> AssistantMessage:
+    return _message(
+        content,
+        head.api,
+        head.provider,
+        head.model,
+        head.usage,
+        head.stop_reason,
+        head.raw_stop_reason,
+        head.error_message,
+        head.failure,
+        head.response_id,
+        head.timestamp,
+        head.server_items,
+        head.output,
+    )
 
 
 class Transcript:
@@ -114,7 +111,7 @@ class Transcript:
         self.log.append(block)
 
     def change_head(self, **changes: Any) -> None:
-        self.head = head = _Unfrozen((), self.head)
+        self.head = head = _with_content((), self.head)
         for name, value in changes.items():
             object.__setattr__(head, name, value)
         self.change_usage(None if "usage" in changes else self._make_usage)
@@ -136,7 +133,7 @@ class Transcript:
             if block is None:
                 _, message, make_usage = self._heads[bisect_right(self._heads, position, key=_position) - 1]
                 if make_usage is not None:
-                    message = _Unfrozen((), message)
+                    message = _with_content((), message)
                     object.__setattr__(message, "usage", make_usage())
             elif block.versions[0][0] > position:
                 del content[block.index :]
@@ -144,6 +141,6 @@ class Transcript:
                 content[block.index] = block.at(position)
             else:
                 content.append(block.at(position))
-        message = _Unfrozen(tuple(content), message)
+        message = _with_content(tuple(content), message)
         self._snapshot = position, message
         return message

@@ -24,13 +24,13 @@ from ._events import (
     ToolCallDeltaEvent,
     ToolCallEndEvent,
     ToolCallStartEvent,
-    UnfrozenDelta,
 )
 from ._failures import Failure, ReplyError, shorten
 from ._json import encode_json, parse_model_json, refuse_infinity, valid_text
 from ._messages import AssistantMessage
 from ._models import Model
 from ._snapshots import Block, Transcript
+from ._unchecked import unchecked
 from ._usage import UsageTally
 
 _STARTS: dict[type, Any] = {
@@ -38,7 +38,11 @@ _STARTS: dict[type, Any] = {
     ThinkingContent: ThinkingStartEvent,
     ToolCall: ToolCallStartEvent,
 }
-_DELTAS = {TextContent: TextDeltaEvent, ThinkingContent: ThinkingDeltaEvent, ToolCall: ToolCallDeltaEvent}
+_DELTAS: dict[type, Callable[..., AssistantMessageEvent]] = {
+    TextContent: unchecked(TextDeltaEvent),
+    ThinkingContent: unchecked(ThinkingDeltaEvent),
+    ToolCall: unchecked(ToolCallDeltaEvent),
+}
 
 
 class MessageWriter:
@@ -300,7 +304,7 @@ class MessageWriter:
         block.positions.append(position)
         transcript.log.append(block)
         if self._emit is not None:
-            self._emit(UnfrozenDelta(_DELTAS[block.kind], block.index, delta, (transcript, position)))
+            self._emit(_DELTAS[block.kind]((transcript, position), block.index, delta))
 
     def _release_held(self, block: Block) -> None:
         if block.held:

@@ -118,3 +118,12 @@ def test_a_sum_with_an_unknown_cost_is_unknown():
     priced = Usage(1, 2, cost=Cost(total=1), final=True)
     assert Usage() + priced + priced == Usage(2, 4, cost=Cost(total=2), final=True)
     assert (priced + Usage(1)).cost is None
+
+
+def test_what_is_read_back_is_of_the_public_frozen_classes():
+    stored = '{"role": "user", "content": [{"type": "text", "text": "Hi"}], "timestamp": 7}'
+    message = from_json(stored, UserMessage)
+    assert (type(message), message, message.timestamp) == (UserMessage, UserMessage("Hi"), 7)
+    assert hash(message) == hash(UserMessage("Hi"))
+    with pytest.raises(AttributeError):
+        message.content[0].text = "changed"
