@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 import attrs
@@ -10,7 +10,9 @@ import msgspec
 
 from ..llm._content import ImageContent, TextContent, UserContent
 from ..llm._json import encode_json
-from ..llm._messages import _text, _user_content
+from ..llm._messages import joined_text, user_content
+
+_CONTENT = str | TextContent | ImageContent
 
 
 @attrs.frozen
@@ -24,7 +26,7 @@ class ToolResult:
         ends_run: Ask for no reply to this turn's results. Queued messages are still answered.
     """
 
-    content: tuple[UserContent, ...] = attrs.field(default=(), converter=_user_content)
+    content: tuple[UserContent, ...] = attrs.field(default=(), converter=user_content)
     details: Any = attrs.field(default=None, kw_only=True, hash=False)
     is_error: bool = attrs.field(default=False, kw_only=True)
     ends_run: bool = attrs.field(default=False, kw_only=True)
@@ -32,7 +34,7 @@ class ToolResult:
     @property
     def text(self) -> str:
         """All of its text."""
-        return _text(self.content)
+        return joined_text(self.content)
 
 
 class ToolError(Exception):
@@ -44,14 +46,20 @@ def as_result(value: Any) -> ToolResult:
         return value
     if value is None:
         return ToolResult()
-    if isinstance(value, str | TextContent | ImageContent) or (
-        isinstance(value, list | tuple) and any(isinstance(each, TextContent | ImageContent) for each in value)
-    ):
+    if isinstance(value, Iterator):
+        value = list(value)
+    if isinstance(value, _CONTENT):
         return ToolResult(value)
+    if isinstance(value, list | tuple) and any(isinstance(each, TextContent | ImageContent) for each in value):
+        return ToolResult([each if isinstance(each, _CONTENT) else _as_text(each) for each in value])
+    return ToolResult(_as_text(value))
+
+
+def _as_text(value: object) -> str:
     try:
-        return ToolResult(encode_json(msgspec.to_builtins(value, enc_hook=_plain)).decode())
+        return encode_json(msgspec.to_builtins(value, enc_hook=_plain)).decode()
     except (TypeError, ValueError, RecursionError):  # such as a key that JSON can't have
-        return ToolResult(str(value))
+        return str(value)
 
 
 def error_result(error: BaseException) -> ToolResult:
@@ -61,6 +69,8 @@ def error_result(error: BaseException) -> ToolResult:
 def _plain(value: Any) -> object:
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
+    if isinstance(value, Iterator | MappingView | Sequence):
+        return list(value)
     # The tool has done its work by now, so a value with no JSON form must not turn it into a failure.
     return dict(value) if isinstance(value, Mapping) else str(value)
 

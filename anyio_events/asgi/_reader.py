@@ -10,6 +10,7 @@ import anyio
 
 from ..agent import AgentEndEvent, AgentEvent, AgentMessage
 from ..client._sse import SSEFramer
+from ..client.http._closing import run_to_the_end, unwind
 from ..core import EventStream
 from ..llm._failures import ReplyError
 from ..llm._json import payload_parser
@@ -75,8 +76,6 @@ class _Reader:
         self._rebuilder = rebuilder
 
     async def read(self, events: EventStream[Any, Any]) -> None:
-        from ..client.http._stock import _run_to_the_end, _unwind
-
         source = self._source
         chunks = source.aiter_bytes() if isinstance(source, HttpResponse) else aiter(source)
         try:
@@ -90,7 +89,7 @@ class _Reader:
         except Exception as error:
             self._rebuilder.cut(ReplyError.from_exception(error))
         finally:
-            await _run_to_the_end(lambda: _unwind(chunks))
+            await run_to_the_end(lambda: unwind(chunks))
 
     async def _follow(self, chunks: AsyncIterator[bytes], events: EventStream[Any, Any]) -> None:
         rebuilder, framer = self._rebuilder, SSEFramer()

@@ -29,10 +29,9 @@ from ..agent import (
 from ..llm._content import ToolCall, UserContent
 from ..llm._events import AssistantMessageEvent, DoneEvent, ErrorEvent, StartEvent
 from ..llm._failures import ReplyError
+from ..llm._following import FollowingWriter, require_text
 from ..llm._messages import AssistantMessage, Message, ToolResultMessage
-from ..llm._models import Model
 from ..llm._serialization import from_json
-from ..llm._writer import MessageWriter
 
 Form = Mapping[str, Any]
 
@@ -40,53 +39,10 @@ _RUN_EVENTS = frozenset(kind.type for kind in get_args(AgentEvent))
 _UNKNOWN = ToolResult("The relay ended before this call's result came. It may have had effects.", is_error=True)
 
 
-class _Replay(MessageWriter):
-    """A writer that follows another one's events, and so has nothing left to decide."""
-
-    def __init__(self, head: AssistantMessage, emit: Callable[[AssistantMessageEvent], object]) -> None:
-        super().__init__(Model(head.model, head.api, head.provider))
-        self._transcript.change_head(timestamp=head.timestamp)
-        self._emit = self._emit_terminal = emit
-        self._announce(StartEvent)
-
-    def follow(self, form: Form) -> None:
-        key = form.get("contentIndex")
-        match form["type"]:
-            case "text_delta":
-                self.text(key, _text(form["delta"]))
-            case "thinking_delta":
-                self.thinking(key, _text(form["delta"]))
-            case "toolcall_delta":
-                self.arguments(key, _text(form["delta"]))
-            case "text_start":
-                self.start_text(key)
-            case "thinking_start":
-                self.start_thinking(key)
-            case "toolcall_start":
-                self.start_tool_call(key, _text(form["id"]), _text(form["toolName"]))
-            case "text_end" | "thinking_end":
-                self.end(key)
-            case "toolcall_end":
-                call = from_json(form["toolCall"], ToolCall)
-                self.sign(key, call.signature, call.replay)
-                self.end(key)
-                self._complete_empty_call()
-
-    def conclude(self, message: AssistantMessage) -> None:
-        reason = message.stop_reason
-        if reason is None:
-            raise ValueError("the final message has no stop reason")
-        failed = reason == "error" or reason == "aborted"
-        self._terminate(ErrorEvent(reason, message) if failed else DoneEvent(reason, message))  # type: ignore[arg-type]
-
-    def cut(self, error: ReplyError | None) -> AssistantMessage:
-        return (self.abort() if error is None else self.fail(error)).partial
-
-
 class ReplyRebuilder:
     def __init__(self, emit: Callable[[AssistantMessageEvent], object]) -> None:
         self._emit = emit
-        self._reply: _Replay | None = None
+        self._reply: FollowingWriter | None = None
 
     @property
     def over(self) -> bool:
@@ -98,7 +54,7 @@ class ReplyRebuilder:
             if kind == "agent_start":
                 raise ReplyError("this is an agent's run, not a reply; read it with read_run()", "protocol")
             if kind == "start":
-                self._reply = _Replay(from_json(form["partial"], AssistantMessage), self._emit)
+                self._reply = FollowingWriter(from_json(form["partial"], AssistantMessage), self._emit)
         elif kind in ("done", "error"):
             self._reply.conclude(from_json(form["message" if kind == "done" else "error"], AssistantMessage))
         else:
@@ -106,7 +62,7 @@ class ReplyRebuilder:
 
     def cut(self, error: ReplyError | None) -> None:
         """End as failed with ``error``, or else as aborted."""
-        self._reply = self._reply or _Replay(AssistantMessage(), self._emit)
+        self._reply = self._reply or FollowingWriter(AssistantMessage(), self._emit)
         self._reply.cut(error)
 
 
@@ -131,7 +87,7 @@ class RunRebuilder:
         self._started = False
         self._messages: list[AgentMessage] = []
         self._turn: _Turn | None = None
-        self._open: _Replay | Message | None = None  # between a message's start and its end
+        self._open: FollowingWriter | Message | None = None  # between a message's start and its end
 
     def feed(self, form: Form) -> None:
         kind = form["type"]
@@ -142,7 +98,7 @@ class RunRebuilder:
                 self._start()
             return
         match kind, self._turn, self._open:
-            case "message_update", _, _Replay() as reply:
+            case "message_update", _, FollowingWriter() as reply:
                 reply.follow(form["assistantMessageEvent"])
             case "turn_start", None, None:
                 self._start_turn()
@@ -179,7 +135,7 @@ class RunRebuilder:
         if turn is not None and turn.reply is None and self._open is None:
             self._start_message(AssistantMessage(stop_reason=None))
         reply = self._open
-        if isinstance(reply, _Replay):
+        if isinstance(reply, FollowingWriter):
             self._end_message(reply.cut(error))
         if turn is not None:
             self._end_turn(turn)
@@ -211,8 +167,9 @@ class RunRebuilder:
         self._emit(TurnEndEvent(turn.reply, turn.results))
 
     def _start_message(self, message: Message) -> None:
-        streams = isinstance(message, AssistantMessage) and message.stop_reason is None
-        self._open = _Replay(message, self._update) if isinstance(message, AssistantMessage) and streams else message
+        self._open = message
+        if isinstance(message, AssistantMessage) and message.stop_reason is None:
+            self._open = FollowingWriter(message, self._update)
         self._emit(MessageStartEvent(message))
 
     def _update(self, event: AssistantMessageEvent) -> None:
@@ -229,7 +186,7 @@ class RunRebuilder:
         self._emit(MessageEndEvent(message))
 
     def _follow_tool(self, turn: _Turn, form: Form) -> None:
-        call_id, name = _text(form["toolCallId"]), _text(form["toolName"])
+        call_id, name = require_text(form["toolCallId"]), require_text(form["toolName"])
         if form["type"] == "tool_execution_start":
             self._emit(ToolExecutionStartEvent(call_id, name, dict(form["args"])))
             turn.running[call_id] = _Execution(name)
@@ -253,9 +210,3 @@ def _tool_result(form: Form) -> ToolResult:
         is_error=bool(form.get("isError")),
         ends_run=bool(form.get("endsRun")),
     )
-
-
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise ValueError(f"expected a string, not {type(value).__name__}")
-    return value

@@ -45,7 +45,7 @@ def _blocks(content: Any, allowed: tuple[type, ...]) -> tuple[Any, ...]:
     return blocks
 
 
-def _user_content(content: str | UserContent | Iterable[str | UserContent]) -> tuple[UserContent, ...]:
+def user_content(content: str | UserContent | Iterable[str | UserContent]) -> tuple[UserContent, ...]:
     return _blocks(content, (TextContent, ImageContent))
 
 
@@ -53,7 +53,7 @@ def _assistant_content(content: str | Iterable[str | AssistantContent]) -> tuple
     return _blocks(content, (TextContent, ThinkingContent, ToolCall))
 
 
-def _text(content: tuple[object, ...]) -> str:
+def joined_text(content: tuple[object, ...]) -> str:
     if len(content) == 1 and type(only := content[0]) is TextContent:
         return only.text
     return "".join([block.text for block in content if isinstance(block, TextContent)])
@@ -69,13 +69,13 @@ class UserMessage:
     """
 
     role: ClassVar[Literal["user"]] = "user"
-    content: tuple[UserContent, ...] = attrs.field(converter=_user_content)
+    content: tuple[UserContent, ...] = attrs.field(converter=user_content)
     timestamp: int = attrs.field(factory=now, eq=False, repr=False)
 
     @property
     def text(self) -> str:
         """All of its text."""
-        return _text(self.content)
+        return joined_text(self.content)
 
 
 @attrs.frozen
@@ -94,7 +94,7 @@ class ToolResultMessage:
     role: ClassVar[Literal["toolResult"]] = "toolResult"
     tool_call_id: str
     tool_name: str
-    content: tuple[UserContent, ...] = attrs.field(converter=_user_content)
+    content: tuple[UserContent, ...] = attrs.field(converter=user_content)
     is_error: bool = False
     details: Any = attrs.field(default=None, hash=False)
     timestamp: int = attrs.field(factory=now, eq=False, repr=False)
@@ -102,7 +102,7 @@ class ToolResultMessage:
     @property
     def text(self) -> str:
         """All of its text."""
-        return _text(self.content)
+        return joined_text(self.content)
 
 
 @attrs.frozen
@@ -143,7 +143,7 @@ class AssistantMessage:
     @property
     def text(self) -> str:
         """All of its text, without the thinking."""
-        return _text(self.content)
+        return joined_text(self.content)
 
     @property
     def thinking(self) -> str:

@@ -1,20 +1,16 @@
 """Requests through httpx's own machinery (the user's client, or a proxy), made safe to cancel."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
-import anyio
 import httpx
-from anyio.lowlevel import checkpoint, current_token
+from anyio.lowlevel import checkpoint
 
+from ._closing import run_to_the_end, unwind
 from ._errors import HttpError, raise_translated
 from ._reply import Reply
 from ._request import Origin
-
-# More chunks than one socket read can hold; a mock's body may never wait, and never end.
-_MAX_BUFFERED_CHUNKS = 20_000
 
 
 class StockReply(Reply):
@@ -76,12 +72,12 @@ class StockReply(Reply):
     async def aclose(self) -> None:
         if not self._closed:
             self._closed = True
-            await _run_to_the_end(self._close)
+            await run_to_the_end(self._close)
 
     async def _close(self) -> None:
         chunks, self._chunks = self._chunks, None
         if chunks is not None and not self._finished:
-            await _unwind(chunks)
+            await unwind(chunks)
         for resource in (self._response, self._new_stream, self._own_transport):
             if resource is not None:
                 with contextlib.suppress(Exception):
@@ -99,33 +95,3 @@ class _Upload(httpx.ByteStream):
         for piece in self._pieces:
             return piece
         raise StopAsyncIteration
-
-
-async def _unwind(chunks: AsyncIterator[bytes]) -> None:
-    """End httpx's nested generators: ``aclose()`` abandons the inner ones, but a cancellation passes all."""
-    with contextlib.suppress(Exception):
-        with anyio.CancelScope() as scope:
-            scope.cancel()
-            for _ in range(_MAX_BUFFERED_CHUNKS):
-                await anext(chunks)
-        if aclose := getattr(chunks, "aclose", None):
-            await aclose()
-
-
-async def _run_to_the_end(clean_up: Callable[[], Awaitable[None]]) -> None:
-    """Run ``clean_up`` whatever cancellations come. A native one is raised afterwards."""
-    loop = current_token().native_token
-    with anyio.CancelScope(shield=True):
-        if not isinstance(loop, asyncio.AbstractEventLoop):
-            return await clean_up()
-        # A shield doesn't stop Task.cancel(); a task of its own does.
-        task = asyncio.ensure_future(clean_up())
-        cancellation = None
-        while not task.done():
-            try:
-                await asyncio.wait([task])
-            except asyncio.CancelledError as error:
-                cancellation = error
-        if cancellation:
-            raise cancellation
-        return task.result()
