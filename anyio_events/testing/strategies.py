@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
-
-import attrs
+from typing import get_args
 
 from ..llm._content import AssistantContent, TextContent, ThinkingContent, ToolCall
 from ..llm._failures import FailureKind
@@ -14,6 +12,7 @@ from ..llm._usage import Usage
 from ._mutations import ODD_VALUES, with_holes
 from ._responses import Fault, ServerResponse
 from ._script import ScriptedReply
+from ._stopping import AbortPoint, Way
 
 try:
     from hypothesis import strategies as st
@@ -81,26 +80,10 @@ def faults(reply: ScriptedReply, kinds: Sequence[Fault] = get_args(Fault)) -> st
     return st.builds(lambda kind, moment: ServerResponse(reply, fault=kind, **moment), st.sampled_from(kinds), moments)
 
 
-@attrs.frozen
-class AbortPoint:
-    """When and how a test stops a stream.
-
-    Attributes:
-        how: By ``abort()``, the stream's ``cancel_scope``, ``timeout=``, an outer scope, asyncio's ``Task.cancel()``,
-            leaving the block, or raising in it.
-        events: How many events to read first, if there are that many.
-        ticks: How many more times to yield to the event loop.
-    """
-
-    how: Literal["abort", "cancel_scope", "timeout", "outer_scope", "task_cancel", "leave", "raise"]
-    events: int
-    ticks: int
-
-
 def abort_points() -> st.SearchStrategy[AbortPoint]:
-    """Every way to stop a stream, at any moment from before its first event."""
-    ways: Any = ["abort", "cancel_scope", "timeout", "outer_scope", "task_cancel", "leave", "raise"]
-    return st.builds(AbortPoint, st.sampled_from(ways), st.integers(0, 2) | st.integers(0, 30), st.integers(0, 20))
+    """Every way to stop a reply, at any moment from before its first event. :meth:`AbortPoint.stop` carries one out."""
+    ways = st.sampled_from(get_args(Way))
+    return st.builds(AbortPoint, ways, st.integers(0, 2) | st.integers(0, 30), st.integers(0, 20))
 
 
 @st.composite

@@ -7,9 +7,9 @@ import attrs
 import pytest
 from hypothesis import Phase, settings
 
-from anyio_events import AssistantMessage, Model
+from anyio_events import AssistantMessage, AssistantMessageEventStream, Model, stream
 from anyio_events.provider import MessageWriter, SSEFramer, get_wire
-from anyio_events.testing import check_protocol, check_wire, encode_reply, strategies
+from anyio_events.testing import ScriptedModel, check_protocol, check_wire, encode_reply, strategies
 
 
 def valid_events():
@@ -110,3 +110,33 @@ def no_shrinking():
 def test_check_wire_finds_a_faulty_wire(no_shrinking, parts, complaint):
     with pytest.raises(AssertionError, match=complaint):
         check_wire(attrs.evolve(CHAT, **parts), partial(encode_reply, CHAT.api), replies=strategies.replies())
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("how", ["abort", "cancel_scope", "outer_scope", "task_cancel", "leave", "raise"])
+async def test_a_stop_after_the_end_leaves_the_reply_whole(how):
+    events = await strategies.AbortPoint(how, events=30, ticks=0).stop(stream, ScriptedModel("One two"), "Hi")
+    assert (events[-1].type, events[-1].partial.text) == ("done", "One two")
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("how", ["outer_scope", "task_cancel", "raise"])
+async def test_a_stop_that_is_swallowed_is_found(how):
+    class Swallowing(AssistantMessageEventStream):
+        async def __aexit__(self, *exc_info):
+            await super().__aexit__(*exc_info)
+            return True
+
+    with pytest.raises(AssertionError, match="swallowed"):
+        await strategies.AbortPoint(how, events=0, ticks=0).stop(Swallowing)
+
+
+@pytest.mark.anyio
+async def test_a_stopped_reply_is_checked_against_the_protocol():
+    def without_a_start():
+        events = AssistantMessageEventStream()
+        events.push(valid_events()[1])
+        return events
+
+    with pytest.raises(AssertionError, match="start must come first"):
+        await strategies.AbortPoint("abort", events=1, ticks=0).stop(without_a_start)
