@@ -7,6 +7,7 @@ from contextlib import suppress
 from types import MappingProxyType
 from typing import Any, TypeVar, Unpack
 
+from anyio import get_current_task
 from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 
 from ..client._client import Client
@@ -132,10 +133,6 @@ class Agent:
         check_settings(settings, SimpleSettings)
         self._settings.update(self._keyring.keep(self.model, settings))
 
-    def settings_for(self, model: Model | str) -> dict[str, Any]:
-        """The settings with the key and headers that belong to ``model``, for a request of your own."""
-        return self._keyring.add_to(resolve_model(model), self._settings)
-
     # Running
 
     async def prompt(self, prompt: Prompt | None = None) -> list[AgentMessage]:
@@ -192,9 +189,15 @@ class Agent:
         return tuple(self._loop.pending) if self._loop else ()
 
     async def wait_for_idle(self) -> None:
-        """Wait until no run is going on. Cancelling it leaves the run alone. Never await it in a listener or tool."""
+        """Wait until no run is going on. Cancelling it leaves the run alone.
+
+        Raises:
+            RuntimeError: A listener, hook or tool of the run awaited it, and would have waited for itself.
+        """
         await checkpoint()
         while (run := self._audience.run) is not None:
+            if get_current_task().id in run.tasks:
+                raise RuntimeError("wait_for_idle() would never return here: the run is waiting for this code")
             with suppress(NoResultError):
                 await run.result()
 
@@ -252,25 +255,25 @@ class Agent:
         """
         return self._audience.subscribe(listener)
 
-    # For a layer on top
+    # For the harness
 
-    def emit_nowait(self, event: object) -> None:
-        """Queue an event of your own for the listeners and the stream. If idle, it waits for :meth:`emit` or a run."""
+    def _emit_nowait(self, event: object) -> None:
+        """Queue an event for the listeners and the stream. If idle, it waits for :meth:`_emit` or a run."""
         if (run := self._audience.run) is None:
             self._audience.outbox.append(event)
         else:
             run.post(event)
 
-    async def emit(self, event: object) -> None:
-        """:meth:`emit_nowait`, then wait until the listeners have had it. The event is queued even if cancelled.
+    async def _emit(self, event: object) -> None:
+        """:meth:`_emit_nowait`, then wait until the listeners have had it. The event is queued even if cancelled.
 
-        It doesn't wait in a listener, nor for another task's ``emit`` while idle: the event is next in line.
+        It doesn't wait in a listener, nor for another task's ``_emit`` while idle: the event is next in line.
         """
-        self.emit_nowait(event)
+        self._emit_nowait(event)
         run = self._audience.run
         await (self._audience.deliver_while_idle() if run is None else run.wait_until_delivered())
 
-    async def run_exclusive(self, work: Callable[[], Awaitable[T]]) -> T | None:
+    async def _run_exclusive(self, work: Callable[[], Awaitable[T]]) -> T | None:
         """Await ``work()`` in place of a run: the agent is busy, and :meth:`abort` cancels it, which gives None."""
 
         async def drive(run: Run) -> T | None:

@@ -103,10 +103,11 @@ class Calls:
         waiting = iter(admitted)
 
         async def work() -> None:
-            for job in waiting:
-                if not run.stopped:
-                    await self._execute(job)
-                self._close(job)
+            with run.own_task():
+                for job in waiting:
+                    if not run.stopped:
+                        await self._execute(job)
+                    self._close(job)
 
         await run.flush()
         with run.guard(math.inf):

@@ -25,6 +25,8 @@ from ._events import MessageUpdateEvent, ToolExecutionUpdateEvent
 
 Listener: TypeAlias = Callable[[Any], object]
 
+_UPDATES = (MessageUpdateEvent, ToolExecutionUpdateEvent)
+
 logger = logging.getLogger("anyio_events")
 _listening_to: ContextVar[tuple[Run, ...]] = ContextVar("listening_to", default=())
 
@@ -77,6 +79,7 @@ class Run(EventStream[Any, Any]):
         self.has_reader = has_reader
         self.last_turn = False
         self.on_stop: Callable[[], None] | None = None
+        self.tasks: set[int] = set()
         self._audience = audience
         self._drive = drive
         self._stopped_at: float | None = None
@@ -109,7 +112,7 @@ class Run(EventStream[Any, Any]):
         async with anyio.create_task_group() as group:
             group.start_soon(self._watch)
             group.start_soon(self._deliver_posted)
-            with anyio.CancelScope(shield=True):
+            with anyio.CancelScope(shield=True), self.own_task():
                 result = None
                 with self.guard(math.inf):
                     result = await self._drive(self)
@@ -125,6 +128,16 @@ class Run(EventStream[Any, Any]):
             await anyio.sleep_forever()
         finally:
             self.stop()
+
+    @contextmanager
+    def own_task(self) -> Iterator[None]:
+        """List the current task among those that the run waits for. A task that a listener starts is not one."""
+        task_id = anyio.get_current_task().id
+        self.tasks.add(task_id)
+        try:
+            yield
+        finally:
+            self.tasks.discard(task_id)
 
     def _release(self) -> None:
         if self._audience.run is self:
@@ -253,7 +266,7 @@ class Run(EventStream[Any, Any]):
     async def _deliver_posted(self) -> None:
         """Delivers what is posted while the driver is waiting for something else."""
         loop = self._loop or self._bind()
-        with anyio.CancelScope(shield=True):
+        with anyio.CancelScope(shield=True), self.own_task():
             while self._audience.run is self:
                 if self._audience.outbox and not self._delivering:
                     await self.flush()
@@ -267,7 +280,7 @@ class Run(EventStream[Any, Any]):
 
     async def _hear_out(self, token: object, event: object, waiting: Awaitable[object]) -> None:
         # Updates have a small grace of their own, so that a backlog of them leaves all of it to the closing events.
-        is_update = isinstance(event, MessageUpdateEvent | ToolExecutionUpdateEvent)
+        is_update = isinstance(event, _UPDATES)
         used = self._grace_used.get((token, is_update), 0.0)
         grace = self._audience.grace / (10 if is_update else 1) - used
         began = None if self._stopped_at is None else self._now()

@@ -33,11 +33,8 @@ class Signature:
 
         parameters = inspect.signature(function).parameters
         self._parameters = {name: each for name, each in parameters.items() if name not in fixed}
-        annotations = {name: each.annotation for name, each in self._parameters.items()}
-        given = {name: Any if hint is inspect.Parameter.empty else hint for name, hint in annotations.items()}
-        namespace = vars(inspect.getmodule(source) or SimpleNamespace())
-        namespace = getattr(inspect.unwrap(source), "__globals__", namespace)
-        self._hints = get_type_hints(SimpleNamespace(__annotations__=given), namespace, include_extras=True)
+        names = {injected.__name__: injected, **_names_around(inspect.unwrap(source))}
+        self._hints = {name: _resolved(each.annotation, names) for name, each in self._parameters.items()}
         self._injected = [name for name, hint in self._hints.items() if hint in (injected, injected | None)]
 
     def schema(self) -> Schema:
@@ -47,6 +44,8 @@ class Signature:
         infos = {name: each.default for name, each in fields.items() if hasattr(each.default, "is_required")}
         types, wrapped = [], set()
         for name, parameter in fields.items():
+            if isinstance(missing := self._hints[name], NameError):
+                raise self._no_schema(name, missing)
             hint = Annotated[self._hints[name], infos[name]] if name in infos else self._hints[name]
             kind = self._type_of(parameter, hint)
             if kind is not hint:
@@ -79,12 +78,15 @@ class Signature:
 
                 hint = pydantic.create_model(name, __base__=pydantic.RootModel[hint])
             Schema.of(hint)
-        except TypeError as error:
-            raise TypeError(
-                f"the parameter {name!r} of {self.name} has a type with no JSON Schema; if it is not for the model "
-                "to give, bind it with functools.partial"
-            ) from error
+        except (TypeError, NameError) as error:
+            raise self._no_schema(name, error) from error
         return hint
+
+    def _no_schema(self, name: str, error: Exception) -> TypeError:
+        fix = "if it is not for the model to give, bind it with functools.partial"
+        if isinstance(error, NameError):
+            fix = "define or import that at the top of its module, and not under TYPE_CHECKING"
+        return TypeError(f"the parameter {name!r} of {self.name} has a type with no JSON Schema ({error}); {fix}")
 
     def bind(self, keywords: Mapping[str, Any], injected: object) -> Callable[[], Any]:
         """The function with all its arguments."""
@@ -106,6 +108,28 @@ class Signature:
             with suppress(TypeError):  # A default needn't have a JSON form.
                 described["default"] = msgspec.to_builtins(parameter.default)
         return described
+
+
+def _names_around(function: Any) -> dict[str, Any]:
+    """The names that annotations in quotes may use: the module's, and those of enclosing functions that still run."""
+    module = getattr(function, "__globals__", None) or vars(inspect.getmodule(function) or SimpleNamespace())
+    place = getattr(function, "__qualname__", type(function).__qualname__)
+    local: dict[str, Any] = {}
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_globals is module and place.startswith(f"{frame.f_code.co_qualname}.<locals>."):
+            local = {**frame.f_locals, **local}
+    return {**module, **local}
+
+
+def _resolved(annotation: Any, names: dict[str, Any]) -> Any:
+    """The type, or the ``NameError``, which matters only if a schema is to be made from it."""
+    holder = SimpleNamespace(__annotations__={"it": Any if annotation is inspect.Parameter.empty else annotation})
+    try:
+        # With locals of its own, typing doesn't reuse what a quoted name meant to another function.
+        return get_type_hints(holder, names, {}, include_extras=True)["it"]
+    except NameError as error:
+        return error
 
 
 def _read_docstring(text: str) -> tuple[str, dict[str, str | None]]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from typing import Any, TypedDict, Unpack, overload
 
 import anyio
@@ -86,7 +87,7 @@ class AgentTool(Tool):
         if _is_async(self.function):
             value = call()
         else:
-            value = await to_thread.run_sync(call, abandon_on_cancel=self.abandon_on_cancel)
+            value = await to_thread.run_sync(_call_to_the_end, call, abandon_on_cancel=self.abandon_on_cancel)
         return as_result(await value if inspect.isawaitable(value) else value)
 
 
@@ -150,7 +151,15 @@ def _make(
     )
 
 
+def _call_to_the_end(call: Callable[[], Any]) -> Any:
+    """An iterator, such as ``Path.glob()``'s, does its blocking work as it is read."""
+    value = call()
+    return list(value) if isinstance(value, Iterator) else value
+
+
 def _is_async(function: Callable[..., Any]) -> bool:
+    if isinstance(function, functools.partial):
+        return _is_async(function.func)
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 

@@ -84,7 +84,7 @@ class Compactor:
         meanwhile = (entry.id for entry in self.session.context_entries() if entry.id not in seen)
         first_kept_id = cut.first_kept_id or next(meanwhile, None)
         entry = await self.session.append_compaction(text, first_kept_id, tokens, from_hook=from_hook)
-        self.agent.emit_nowait(SessionCompactEvent(reason, text, entry, from_hook))
+        self.agent._emit_nowait(SessionCompactEvent(reason, text, entry, from_hook))
         return entry
 
     def new_summary(self, instructions: str | None = None) -> Summary:

@@ -101,7 +101,7 @@ class Handlers:
 
     async def decide(self, event: ToolCallEvent | SessionBeforeCompactEvent) -> Any:
         """The first answer, or None."""
-        await self._agent.emit(event)
+        await self._agent._emit(event)
         for handler in list(self._by_kind[type(event)].values()):
             if (answer := await _ask(handler, event)) is not None:
                 return answer
@@ -112,7 +112,7 @@ class Handlers:
             if (answer := await _ask(handler, event)) is not None:
                 event = change(event, answer)
         # Not awaited: the loop delivers it before its next event, and a slow listener can't cost a tool its result.
-        self._agent.emit_nowait(event)
+        self._agent._emit_nowait(event)
         return event
 
 

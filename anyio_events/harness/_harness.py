@@ -159,7 +159,7 @@ class AgentHarness:
         queued = self._agent.abort()
         if queued or (self.busy and not self._run.abort_announced):
             self._run.abort_announced = self.busy
-            self._agent.emit_nowait(events.AbortEvent(queued.steering, queued.follow_up))
+            self._agent._emit_nowait(events.AbortEvent(queued.steering, queued.follow_up))
         return queued
 
     def stop_after_turn(self) -> None:
@@ -167,7 +167,7 @@ class AgentHarness:
         self._agent.stop_after_turn()
 
     async def wait_for_idle(self) -> None:
-        """Wait until nothing is going on. Cancelling it leaves the run alone. Never await it in a handler or tool."""
+        """Wait until nothing is going on. Cancelling it leaves the run alone. In a handler or tool, it raises."""
         await self._agent.wait_for_idle()
 
     # The session
@@ -208,7 +208,7 @@ class AgentHarness:
                 await summary.add(filter(None, left))
             old_leaf_id = session.leaf_id
             entry = await session.move_to(entry_id, summary=summary.text)
-            self._agent.emit_nowait(events.SessionTreeEvent(old_leaf_id, session.leaf_id, summary.text or None))
+            self._agent._emit_nowait(events.SessionTreeEvent(old_leaf_id, session.leaf_id, summary.text or None))
             return entry
 
         return await self._exclusive(move)
@@ -275,7 +275,7 @@ class AgentHarness:
         model = resolve_model(model)
         await self._session._choose_model(to_stored(model))
         previous, self._agent.model = self.model, model
-        await self._agent.emit(events.ModelUpdateEvent(model, previous))
+        await self._agent._emit(events.ModelUpdateEvent(model, previous))
 
     async def set_thinking_level(self, level: ReasoningLevel) -> None:
         """Store the choice, and use it as the ``reasoning`` setting from the next turn."""
@@ -283,7 +283,7 @@ class AgentHarness:
             raise ValueError(f"level must be one of {', '.join(REASONING_LEVELS)}, not {level!r}")
         await self._session._choose_thinking_level(level)
         previous, self._agent.reasoning = self.thinking_level, level
-        await self._agent.emit(events.ThinkingLevelUpdateEvent(level, previous))
+        await self._agent._emit(events.ThinkingLevelUpdateEvent(level, previous))
 
     async def set_tools(self, tools: Iterable[AgentTool]) -> None:
         """Store their names, and offer ``tools`` from the next turn."""
@@ -291,14 +291,14 @@ class AgentHarness:
         names = tuple(tool.name for tool in tools)
         await self._session._choose_tools(names)
         previous, self._agent.tools = self.tools, tools
-        await self._agent.emit(events.ToolsUpdateEvent(names, tuple(tool.name for tool in previous)))
+        await self._agent._emit(events.ToolsUpdateEvent(names, tuple(tool.name for tool in previous)))
 
     async def set_resources(self, resources: Resources) -> None:
         """Replace the skills and templates, from the next turn."""
         if not isinstance(resources, Resources):
             raise TypeError(f"resources must be a Resources, not {type(resources).__name__}")
         previous, self._resources = self._resources, resources
-        await self._agent.emit(events.ResourcesUpdateEvent(resources, previous))
+        await self._agent._emit(events.ResourcesUpdateEvent(resources, previous))
 
     def configure(self, **settings: Unpack[SimpleSettings]) -> None:
         """Change some settings. ``api_key`` and ``headers`` will go only to the vendor and host of :attr:`model`."""
@@ -361,7 +361,7 @@ class AgentHarness:
     async def _exclusive(self, work: Callable[[], Awaitable[R]]) -> R | None:
         if not self.busy:
             self._run = _RunState()
-        return await self._agent.run_exclusive(work)
+        return await self._agent._run_exclusive(work)
 
     def _history(self) -> list[AgentMessage]:
         history = self._session.history()
@@ -374,7 +374,7 @@ class AgentHarness:
 
     def _announce_queues(self) -> None:
         queued = self.queued
-        self._agent.emit_nowait(events.QueueUpdateEvent(queued.steering, queued.follow_up, tuple(self._next_turn)))
+        self._agent._emit_nowait(events.QueueUpdateEvent(queued.steering, queued.follow_up, tuple(self._next_turn)))
 
     def _record(self, event: object) -> Awaitable[None] | None:
         return self._store(event) if isinstance(event, MessageEndEvent | TurnEndEvent) else None
@@ -388,7 +388,7 @@ class AgentHarness:
             else:
                 # A reply counts as a choice of model, and may have come after set_model().
                 await self._store_choices()
-                self._agent.emit_nowait(events.SavePointEvent(self._session.leaf_id))
+                self._agent._emit_nowait(events.SavePointEvent(self._session.leaf_id))
 
     async def _store_choices(self) -> None:
         await self._session._choose_model(to_stored(self.model))
@@ -422,6 +422,6 @@ class AgentHarness:
 
     def _after_run(self, end: AgentEndEvent) -> None:
         if end.reason == "aborted" and not self._run.abort_announced:
-            self._agent.emit_nowait(events.AbortEvent())
+            self._agent._emit_nowait(events.AbortEvent())
         self._run = _RunState(abort_announced=True)
-        self._agent.emit_nowait(events.SettledEvent())
+        self._agent._emit_nowait(events.SettledEvent())

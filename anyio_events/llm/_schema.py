@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from pathlib import PurePath
 from typing import Any
 
 import attrs
@@ -56,7 +57,9 @@ def _of_type(kind: Any) -> Schema:
     definitions: dict[str, Any] = {}
     prefixes: dict[type, str] = {}
 
-    def describe_pydantic(model: type) -> dict[str, Any]:
+    def describe_custom(model: type) -> dict[str, Any]:
+        if issubclass(model, PurePath):
+            return {"type": "string"}
         if not hasattr(model, "model_json_schema"):
             raise NotImplementedError
         # Each model names its parts without knowing of the others, so two names may be the same.
@@ -65,7 +68,7 @@ def _of_type(kind: Any) -> Schema:
         definitions.update({prefix + name: part for name, part in described.pop("$defs", {}).items()})
         return described
 
-    schema = msgspec.json.schema(kind, schema_hook=describe_pydantic)
+    schema = msgspec.json.schema(kind, schema_hook=describe_custom)
     definitions.update(schema.pop("$defs", {}))
     # Every API wants the object itself at the root, not a reference to it.
     if reference := schema.pop("$ref", None):
@@ -76,9 +79,11 @@ def _of_type(kind: Any) -> Schema:
     if definitions:
         schema["$defs"] = definitions
 
-    decoder = msgspec.json.Decoder(kind, strict=False, dec_hook=_convert_pydantic)
+    decoder = msgspec.json.Decoder(kind, strict=False, dec_hook=_convert_custom)
     return Schema(schema, lambda value: decoder.decode(encode_json(value)))
 
 
-def _convert_pydantic(model: Any, value: object) -> object:
+def _convert_custom(model: Any, value: object) -> object:
+    if issubclass(model, PurePath):
+        return model(value)
     return model.model_validate_json(encode_json(value))

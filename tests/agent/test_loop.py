@@ -213,7 +213,6 @@ async def test_a_key_and_headers_stay_with_their_vendor_and_host(by_hook):
     sent = [(r.headers.get("authorization"), r.headers.get("x-team")) for r in server.requests + elsewhere.requests]
     assert sent == [("Bearer key-b", None), (None, None), ("Bearer key-a", "secret"), (None, None)]
     assert "key-a" not in repr(agent.settings)
-    assert agent.settings_for(model("a"))["api_key"] == "key-a"
 
 
 async def test_custom_messages_live_in_the_history():

@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import enum
 import functools
+import pathlib
 import threading
 from typing import Annotated, Literal, TypedDict
 
@@ -70,6 +71,7 @@ def taking(hint):
         (Color, "red", Color.RED, "blue"),
         (Literal["a", "b"], "a", "a", "c"),
         (datetime.date, "2020-01-02", datetime.date(2020, 1, 2), "soon"),
+        (pathlib.Path | None, "a/b", pathlib.Path("a/b"), 3),
         (Point, {"x": 1}, Point(1), {}),
         (Point | None, {"x": 1}, Point(1), {"x": 1, "y": 2}),
         (Box, {"corners": [{"x": 1}]}, Box([Point(1)]), {"corners": [{"x": 1, "y": 2}]}),
@@ -190,7 +192,9 @@ IMAGE = ImageContent(b"png", "image/png")
         (None, []),
         (["a", "b"], ['["a","b"]']),
         ({"at": Point(1), "cat": Cat(lives=1)}, ['{"at":{"x":1},"cat":{"lives":1}}']),
-        (range(3), ['"range(0, 3)"']),
+        (range(3), ["[0,1,2]"]),
+        ({"keys": {"a": 1}.keys(), "path": pathlib.PurePath("a")}, ['{"keys":["a"],"path":"a"}']),
+        ([IMAGE, {"width": 1}], [IMAGE, '{"width":1}']),
         ({(1, 2): 3}, ["{(1, 2): 3}"]),
         (["see", IMAGE], ["see", IMAGE]),
         (ToolResult(IMAGE, details={"a": 1}), [IMAGE]),
@@ -298,3 +302,45 @@ def test_functions_that_cannot_be_tools():
             tool(function, **options)
     with pytest.raises(TypeError, match="parameter 'value' of function"):
         taking(threading.Thread)
+
+
+async def test_an_iterator_is_read_to_its_end_and_a_sync_tools_in_its_thread():
+    loop_thread = threading.get_ident()
+
+    def lazy():
+        return (threading.get_ident() == loop_thread for _ in range(2))
+
+    async def failing():
+        return map(int, ["1", "x"])
+
+    listed, failed = await run([tool(lazy), tool(failing)], call("lazy"), call("failing"))
+    assert (listed.text, failed.is_error) == ("[false,false]", True)
+
+
+def test_quoted_annotations_may_name_the_classes_of_enclosing_functions():
+    @dataclasses.dataclass
+    class Local:
+        x: int
+
+    def from_elsewhere(function):
+        Local = Color = None  # noqa: F841
+        return tool(function)
+
+    class Owner:
+        def method(self, value: "list[Local]", color: "Color"): ...
+
+    @tool(sequential=True)
+    def direct(value: "Local"): ...
+
+    assert direct.validate({"value": {"x": 1}}) == {"value": Local(1)}
+    converted = from_elsewhere(Owner().method).validate({"value": [{"x": 1}], "color": "red"})
+    assert converted == {"value": [Local(1)], "color": Color.RED}
+
+
+def test_an_unknown_name_matters_only_where_a_schema_is_made_of_it():
+    with pytest.raises(TypeError, match=r"parameter 'value' .*'Missing' is not defined"):
+        taking("Missing")
+
+    def function(value: "Missing"): ...  # noqa: F821
+
+    assert tool(function, parameters={"type": "object"}).validate({"value": 1}) == {"value": 1}
