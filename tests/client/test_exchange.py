@@ -132,7 +132,8 @@ async def test_hooks_headers_and_extra_body(client):
 
 @pytest.mark.parametrize("hook", ["on_payload", "on_response"])
 async def test_a_bug_in_a_hook_is_an_internal_failure(client, hook):
-    async with LoopbackServer("fine") as server:
+    # A reply that had arrived whole could rightly leave its connection in the pool.
+    async with LoopbackServer(ScriptedReply("fine", hang=True)) as server:
         message = await client.complete(server.model(), "Hi", **{hook: lambda _: 1 / 0})
         assert (message.failure.kind, "ZeroDivisionError" in message.error_message) == ("internal", True)
         await server.wait_closed()
