@@ -58,7 +58,8 @@ def main():
     with open_lab() as lab:
         for name in arguments.workloads or WORKLOADS:
             WORKLOADS[name](lab, report)
-    report.print_targets()
+    if report.targets:
+        report.print_targets()
     if arguments.chart and report.bars:
         draw(report.bars, arguments.chart)
 

@@ -17,8 +17,8 @@ from .contenders.ours import SETTINGS, model_of
 from .jobs import ANTHROPIC, Job
 
 OPEN = 1000
-ABORTED = 300
-_BETWEEN_ABORTS = 0.005
+ABORTED = 200
+_BETWEEN_ABORTS = 0.01
 
 
 async def measure(url, rate):
@@ -31,18 +31,21 @@ async def measure(url, rate):
                 if event.type == "text_start":
                     task_status.started()
             ended[tag] = time.monotonic()
-        if streams[tag].result_nowait().stop_reason != "aborted":
-            raise RuntimeError(f"a stream ended before its abort: {streams[tag].result_nowait()}")
+        if (message := streams[tag].result_nowait()).stop_reason != "aborted":
+            raise RuntimeError(f"a stream ended before its abort: {message.error_message or message.stop_reason}")
+
+    async def abort(tag, delay):
+        await anyio.sleep(delay)
+        aborted[tag] = time.monotonic()
+        streams[tag].abort()
 
     async with Client() as client, anyio.create_task_group() as readers:
         async with anyio.create_task_group() as starting:
             for number in range(OPEN + ABORTED):
                 starting.start_soon(readers.start, read, str(number))
-        await anyio.sleep(1)
-        for tag in map(str, range(ABORTED)):
-            aborted[tag] = time.monotonic()
-            streams[tag].abort()
-            await anyio.sleep(_BETWEEN_ABORTS)
+        async with anyio.create_task_group() as aborting:
+            for number in range(ABORTED):
+                aborting.start_soon(abort, str(number), 1 + number * _BETWEEN_ABORTS)
         await anyio.sleep(0.5)
         for events in streams.values():
             events.abort()

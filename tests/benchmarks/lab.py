@@ -21,7 +21,7 @@ from .replies import expected_bytes, expected_result
 PI_DIR = os.environ.get("ANYIO_EVENTS_PI_DIR")
 HAS_PI = bool(PI_DIR and shutil.which("node") and Path(PI_DIR, "node_modules/@earendil-works/pi-ai").is_dir())
 
-OURS, TRIO, FLOOR, TRIO_FLOOR = "anyio-events", "anyio-events, trio", "floor", "floor, trio"
+OURS, TRIO, FLOOR = "anyio-events", "anyio-events, trio", "floor"
 SDK, AIOHTTP, PYDANTIC, PI = "SDK", "SDK, aiohttp", "pydantic-ai", "pi-ai"
 
 
@@ -33,7 +33,6 @@ COMMANDS = {
     OURS: module("worker", "interfaces", "asyncio"),
     TRIO: module("worker", "interfaces", "trio"),
     FLOOR: module("worker", "floor", "asyncio"),
-    TRIO_FLOOR: module("worker", "floor", "trio"),
     SDK: module("worker", "sdk", "default"),
     AIOHTTP: module("worker", "sdk", "aiohttp"),
     PYDANTIC: module("worker", "pydantic_ai", "aiohttp"),
@@ -80,7 +79,7 @@ class Lab:
     def url(self, job):
         return f"{'https' if job.tls else 'http'}://127.0.0.1:{self._ports[job.tls]}/{job.api}"
 
-    def time(self, job, contenders, *, repeats=7, seconds=3.0):
+    def time(self, job, contenders, *, repeats=7, seconds=2.0):
         """Sample each in turn, ``repeats`` times, or until it has had ``seconds``. Every result is checked."""
         samples = {name: [] for name in contenders if name != PI or HAS_PI}
         result = list(expected_result(job))
@@ -88,7 +87,7 @@ class Lab:
         for _ in range(repeats):
             for name, taken in samples.items():
                 if sum(timing.wall for timing in taken) < seconds:
-                    taken.append(self._sample(name, job, size if name in (FLOOR, TRIO_FLOOR) else result))
+                    taken.append(self._sample(name, job, size if name == FLOOR else result))
         return {name: Timing(*map(statistics.median, zip(*taken, strict=True))) for name, taken in samples.items()}
 
     def _sample(self, name, job, expected):

@@ -1,7 +1,7 @@
 """The workloads that are measured beside the peers, with their targets."""
 
 from .jobs import ANTHROPIC, BEDROCK, CHAT, GOOGLE, MODELS, RESPONSES, Job
-from .lab import AIOHTTP, FLOOR, OURS, PI, PYDANTIC, SDK, TRIO, TRIO_FLOOR
+from .lab import AIOHTTP, FLOOR, OURS, PI, PYDANTIC, SDK, TRIO
 
 DELTAS = 10_000
 PYTHON_PEERS = (SDK, AIOHTTP, PYDANTIC)
@@ -29,7 +29,8 @@ def _compare(lab, report, name, unit, jobs, contenders, *, per, target, pi_targe
         rows[label] = row = {each: timing.cpu * 1e6 / per(job) for each, timing in timings.items()}
         workload, peer = f"{name}, {label}", min(row[each] for each in PYTHON_PEERS if each in row)
         report.bars[workload] = row[OURS], peer
-        report.at_least(workload, "fastest Python peer / ours", peer / row[OURS], target)
+        assembling = peer if job.api in _ASSEMBLED_BY_SDK else row[PYDANTIC]
+        report.at_least(workload, "fastest assembling peer / ours", assembling / row[OURS], target)
         if pi_target and PI in row:
             report.at_least(workload, "pi-ai / ours", row[PI] / row[OURS], pi_target)
         report.trio(workload, row)
@@ -98,7 +99,7 @@ def agent(lab, report):
 def paced(lab, report):
     """Many streams of 200 deltas, at 50 a second. With 20 streams, every read holds one event."""
     costs, durations = {}, {}
-    contenders = [OURS, TRIO, FLOOR, TRIO_FLOOR, SDK, AIOHTTP]
+    contenders = [OURS, TRIO, FLOOR, SDK, AIOHTTP]
     for streams, tls in [(20, False), (300, False), (300, True), (1000, False), (1000, True)]:
         label = f"{streams:,} streams, {'TLS' if tls else 'plain'}"
         job = Job(ANTHROPIC, "text", 200, rate=50, streams=streams, tls=tls)

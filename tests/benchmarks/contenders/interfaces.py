@@ -10,6 +10,7 @@ import anyio_events
 from anyio_events import Client, Context, EventStream, from_json, to_json
 from anyio_events.agent import Agent, tool
 from anyio_events.asgi import EventStreamResponse, read_reply
+from anyio_events.harness import AgentHarness, Session
 
 from ..jobs import Result, look_up
 from . import ours
@@ -42,8 +43,6 @@ async def _agent(client, job, prompt):
 
 
 async def _harness(client, job, prompt):
-    from anyio_events.harness import AgentHarness, Session
-
     with tempfile.TemporaryDirectory() as folder:
         async with Session.open(Path(folder, "session.jsonl")) as session:
             harness = AgentHarness(model_of(job), session=session, tools=_TOOLS, client=client, **SETTINGS)

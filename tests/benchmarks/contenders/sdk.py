@@ -12,20 +12,22 @@ from ..jobs import ANTHROPIC, BEDROCK, CHAT, GOOGLE, KEY, MAX_TOKENS, RESPONSES,
 _OPEN_STRINGS = "fine-grained-tool-streaming-2025-05-14"
 
 
-def _http(sdk, variant):
-    return sdk.DefaultAioHttpClient() if variant == "aiohttp" else None
+def _settings(sdk, job, variant):
+    http = sdk.DefaultAioHttpClient() if variant == "aiohttp" else None
+    # The default allows 5 seconds to connect, which a client that is behind on 1,000 streams overruns.
+    return {"api_key": KEY, "base_url": job.url, "max_retries": 0, "timeout": 600, "http_client": http}
 
 
 def anthropic_client(job, variant):
     import anthropic
 
-    return anthropic.AsyncAnthropic(api_key=KEY, base_url=job.url, max_retries=0, http_client=_http(anthropic, variant))
+    return anthropic.AsyncAnthropic(**_settings(anthropic, job, variant))
 
 
 def openai_client(job, variant):
     import openai
 
-    return openai.AsyncOpenAI(api_key=KEY, base_url=job.url, max_retries=0, http_client=_http(openai, variant))
+    return openai.AsyncOpenAI(**_settings(openai, job, variant))
 
 
 def google_client(job, variant):
