@@ -130,7 +130,7 @@ class EventStream(Generic[TEvent, TResult]):
 
     @property
     def full(self) -> bool:
-        """Whether a producer should wait: the reader is ``max_buffer`` behind, and nobody awaits the result."""
+        """Whether a producer should wait, since the reader is ``max_buffer`` behind and nobody awaits the result."""
         return self._unread >= self._max_buffer and not (self._ended or self._result_waiters)
 
     @uninterruptible

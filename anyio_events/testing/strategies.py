@@ -1,4 +1,4 @@
-"""Hypothesis strategies for replies, and for what goes wrong with them. Needs ``anyio-events[testing]``."""
+"""Hypothesis strategies for replies, and for what goes wrong with them. Needs the extra ``testing``."""
 
 from __future__ import annotations
 
