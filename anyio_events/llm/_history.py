@@ -15,7 +15,7 @@ from typing import TypeAlias
 import attrs
 
 from ._content import ImageContent, ServerItem, TextContent, ThinkingContent, ToolCall, UserContent
-from ._messages import AssistantMessage, Context, ToolResultMessage
+from ._messages import AssistantMessage, Context, Message, ToolResultMessage
 from ._models import Model
 
 _INTERRUPTED = "\n\n[interrupted]"
@@ -55,24 +55,24 @@ Turn: TypeAlias = UserTurn | AssistantTurn | ToolResultsTurn
 def repair_history(context: Context, model: Model, call_ids: re.Pattern[str]) -> list[Turn]:
     repair = _Repair(context, model, call_ids)
     turns: list[Turn] = []
-    messages = context.messages
-    for index, message in enumerate(messages):
+    results = _results_by_reply(context.messages)
+    for index, message in enumerate(context.messages):
         if message.role == "user":
             turns.append(UserTurn(repair.user_content(message.content) or _NO_MESSAGE))
         elif message.role == "assistant":
-            turns += repair.assistant(message, _results_from(messages, index + 1))
+            turns += repair.assistant(message, results.get(index, {}))
     return turns
 
 
-def _results_from(messages: Sequence[object], start: int) -> dict[str, deque[ToolResultMessage]]:
-    """The results up to the next reply, by call id. A user message may have come in between."""
-    results: dict[str, deque[ToolResultMessage]] = {}
-    for index in range(start, len(messages)):
-        message = messages[index]
-        if isinstance(message, AssistantMessage):
-            break
-        if isinstance(message, ToolResultMessage):
-            results.setdefault(message.tool_call_id, deque()).append(message)
+def _results_by_reply(messages: Sequence[Message]) -> dict[int, dict[str, deque[ToolResultMessage]]]:
+    """The results that follow each reply, by its index and their call id. A user message may have come in between."""
+    results: dict[int, dict[str, deque[ToolResultMessage]]] = {}
+    reply = -1
+    for index, message in enumerate(messages):
+        if message.role == "assistant":
+            reply = index
+        elif message.role == "toolResult":
+            results.setdefault(reply, {}).setdefault(message.tool_call_id, deque()).append(message)
     return results
 
 

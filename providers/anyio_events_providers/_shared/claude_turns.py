@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from anyio_events import TextContent, ThinkingContent
+from anyio_events import TextContent
 from anyio_events.provider import AssistantTurn, Request, ServerItem, ToolResultsTurn, Turn, UserTurn
 
 from .roles import CONTINUE, text_to_carry_on
@@ -20,13 +20,13 @@ def sendable(turns: Iterable[Turn], *, signed_thinking: bool, unsigned_thinking:
             continue
         parts = []
         for part in turn.content:
-            if isinstance(part, ThinkingContent):
+            if part.type == "thinking":
                 unsigned = unsigned_thinking and part.thinking.strip() and not part.redacted
                 if not (signed_thinking if part.signature else unsigned):
                     continue
-            if not isinstance(part, TextContent) or part.text.strip():
+            if part.type != "text" or part.text.strip():
                 parts.append(part)
-        while parts and isinstance(parts[-1], ThinkingContent):
+        while parts and parts[-1].type == "thinking":
             parts.pop()
         if parts:
             kept.append(turn if len(parts) == len(turn.content) else AssistantTurn(parts))

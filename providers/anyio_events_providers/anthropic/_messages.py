@@ -79,16 +79,20 @@ def _result(result: ToolResultMessage) -> dict[str, Any]:
 
 
 def _assistant_block(part: TextContent | ThinkingContent | ToolCall | ServerItem, has_sources: bool) -> dict[str, Any]:
+    if isinstance(part, TextContent):
+        return _cited(part) if has_sources else {"type": "text", "text": part.text}
     if isinstance(part, ServerItem):
         return dict(part.data)
     if isinstance(part, ToolCall):
         return {**(part.replay or {}), "type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
-    if isinstance(part, ThinkingContent):
-        if part.redacted:
-            return {"type": "redacted_thinking", "data": part.signature}
-        return {"type": "thinking", "thinking": part.thinking, "signature": part.signature or ""}
+    if part.redacted:
+        return {"type": "redacted_thinking", "data": part.signature}
+    return {"type": "thinking", "thinking": part.thinking, "signature": part.signature or ""}
+
+
+def _cited(part: TextContent) -> dict[str, Any]:
     block: dict[str, Any] = {"type": "text", "text": part.text}
-    if has_sources and part.replay and (citations := part.replay.get("citations")):
+    if part.replay and (citations := part.replay.get("citations")):
         # Replies have this field, and requests don't.
         block["citations"] = [{name: value for name, value in each.items() if name != "file_id"} for each in citations]
     return block
