@@ -2,7 +2,7 @@
 
 The handler's own task owns the stream and calls ``on_end``. It never waits for the server: writing and listening
 are child tasks, so even a ``send`` that stalls and can't be cancelled (hypercorn's) delays neither the abort nor
-the callback. A disconnect, a failed write and a stalled one all cancel the children's scope. They only wake the
+the callback. A disconnect, a failed write and a stalled one all end the children. They only wake the
 handler's task: if they cancelled it, anyio would take a ``Task.cancel()`` during the clean-up for its own, and
 swallow it.
 """
@@ -69,6 +69,7 @@ class Relay:
 
     _send: Send = attrs.field(init=False)
     _connected: anyio.CancelScope = attrs.field(init=False)
+    _body: anyio.CancelScope = attrs.field(init=False)
     _drained_or_gone: anyio.Event = attrs.field(init=False)
     _saved_or_gone: anyio.Event = attrs.field(init=False)
     _finished: anyio.Event = attrs.field(init=False)
@@ -113,10 +114,13 @@ class Relay:
 
     async def _converse(self, start: Mapping[str, Any], receive: Receive) -> None:
         async with anyio.create_task_group() as group:
-            self._connected = group.cancel_scope
+            self._connected, self._body = group.cancel_scope, anyio.CancelScope()
             group.start_soon(self._listen, receive)
             with self._keeping_errors():
-                await self._talk(start)
+                # A disconnect cancels only the body: middleware takes a response with no headers for a bug.
+                await self._deliver(start)
+                with self._body:
+                    await self._talk()
             self._connected.cancel()
         if self._whole:
             # Only now: a server answers the end of the body with a disconnect, which would cancel it halfway.
@@ -130,12 +134,11 @@ class Relay:
                 while (await receive())["type"] != "http.disconnect":
                     await checkpoint()
         finally:
-            self._connected.cancel()
+            self._body.cancel()
             self._drained_or_gone.set()
             self._saved_or_gone.set()
 
-    async def _talk(self, start: Mapping[str, Any]) -> None:
-        await self._deliver(start)
+    async def _talk(self) -> None:
         while data := await self._next_write():
             await self._write(data)
         self._drained_or_gone.set()

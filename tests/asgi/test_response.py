@@ -8,6 +8,7 @@ import anyio
 import httpx
 import pytest
 from fastapi import BackgroundTasks, FastAPI
+from starlette.middleware.base import BaseHTTPMiddleware
 
 from anyio_events import Client, EventStream, ToolCall, stream
 from anyio_events.agent import Agent, tool
@@ -120,6 +121,27 @@ async def test_however_the_client_goes_upstream_closes_and_the_partial_reply_is_
         await anyio.wait_all_tasks_blocked()
         assert {task.id for task in anyio.get_running_tasks()} <= before
     assert [(message.stop_reason, message.text) for message in saved] == [("aborted", "so far")]
+
+
+async def test_middleware_gets_the_headers_even_if_the_client_has_left():
+    """Starlette's raises "No response returned" otherwise. The abort doesn't wait for them."""
+    saved, response_over = [], anyio.Event()
+
+    async def slow_to_pass_them_on(scope, receive, send):
+        async def slowly(message):
+            await response_over.wait()
+            await send(message)
+
+        def save(message):
+            saved.append(message.stop_reason)
+            response_over.set()
+
+        await EventStreamResponse(reply(HANGS), on_end=save)(scope, receive, slowly)
+
+    browser = Browser()
+    browser.gone.set()
+    await browser.visit(BaseHTTPMiddleware(slow_to_pass_them_on, lambda request, call_next: call_next(request)))
+    assert (browser.messages[0]["status"], saved) == (200, ["aborted"])
 
 
 async def test_a_handler_that_is_cancelled_from_the_start_still_calls_back():
