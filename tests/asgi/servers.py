@@ -9,6 +9,8 @@ import hypercorn.trio
 import uvicorn
 from anyio.lowlevel import current_token
 
+PATIENCE = 60  # seconds, in place of the defaults of 5 or 10, which a busy machine could outlast
+
 
 @asynccontextmanager
 async def serve(app, *, lifespan=False):
@@ -32,7 +34,7 @@ async def serve(app, *, lifespan=False):
 
 async def eventually(condition):
     """For what a server of someone else's tells of by no event."""
-    with anyio.move_on_after(30):
+    with anyio.move_on_after(PATIENCE):
         while not condition():
             await anyio.sleep(0.01)
     return condition()

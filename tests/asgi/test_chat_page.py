@@ -13,7 +13,7 @@ import pytest
 from anyio_events import Client, get_model
 from anyio_events.asgi import read_reply
 from anyio_events.testing import ScriptedModel, ScriptedReply
-from tests.asgi.servers import serve
+from tests.asgi.servers import PATIENCE, serve
 from tests.asgi.support import read_all
 
 pytestmark = pytest.mark.anyio
@@ -33,7 +33,7 @@ async def chat_page(model=None):
 
 @asynccontextmanager
 async def visitor(url):
-    async with httpx.AsyncClient(base_url=url) as http:
+    async with httpx.AsyncClient(base_url=url, timeout=PATIENCE) as http:
         await http.post("/conversation")
         yield http
 

@@ -276,7 +276,8 @@ async def test_leaving_an_httpx_response_early_abandons_no_generator(words):
     assert events.result_nowait().text.startswith("word word word")
 
 
-async def test_a_whole_reply_leaves_the_connection_for_the_next():
+async def test_a_whole_reply_leaves_the_connection_for_the_next(monkeypatch):
+    monkeypatch.setattr("anyio_events.asgi._reader._DRAIN_SECONDS", 30)  # which a busy machine could outlast
     async with LoopbackServer(ServerResponse(await sent(reply("Hello"))), repeat=True) as relay:
         async with httpx.AsyncClient() as http:
             for _ in range(2):

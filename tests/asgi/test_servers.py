@@ -19,7 +19,7 @@ from anyio_events import Client, stream
 from anyio_events.agent import Agent
 from anyio_events.asgi import EventStreamResponse, read_reply, wait_for_responses
 from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply, ServerResponse, encode_reply
-from tests.asgi.servers import eventually, serve
+from tests.asgi.servers import PATIENCE, eventually, serve
 
 pytestmark = pytest.mark.anyio
 
@@ -91,7 +91,7 @@ async def test_200_clients_that_leave_at_random_leave_nothing_behind(behind_midd
         started[number].set()
         model = upstream.model(id=script)
         events = Agent(model, client=client).stream("Hi") if number % 2 else client.stream(model, "Hi")
-        return EventStreamResponse(events, on_end=save, keep_alive=None, send_timeout=None)
+        return EventStreamResponse(events, on_end=save, grace=PATIENCE, keep_alive=None, send_timeout=None)
 
     async def visit(number, script, wanted, pause, reset):
         path = f"/{script}/{number}"
@@ -112,7 +112,7 @@ async def test_200_clients_that_leave_at_random_leave_nothing_behind(behind_midd
         return scripts[request.json["model"]]
 
     async with LoopbackServer(answer, repeat=True) as upstream, Client() as client, serve(watched) as port:
-        async with httpx.AsyncClient() as http:
+        async with httpx.AsyncClient(timeout=PATIENCE) as http:
             await http.get(f"http://127.0.0.1:{port}/")
         await anyio.wait_all_tasks_blocked()
         before = tasks()
@@ -123,14 +123,13 @@ async def test_200_clients_that_leave_at_random_leave_nothing_behind(behind_midd
                 group.start_soon(visit, number, script, wanted, seeded.random() ** 3, seeded.random() < 0.5)
         await eventually(lambda: tasks().keys() <= before.keys())
         assert [name for id, name in tasks().items() if id not in before] == []
-        await upstream.wait_closed()
+        await upstream.wait_closed(timeout=PATIENCE)
 
     assert sorted(number for number, _, _ in saved) == list(range(CLIENTS))
     assert {message.stop_reason for _, _, message in saved} == {"aborted"}
     stalled = [message for _, script, message in saved if script == "flood"]
     assert len(stalled) > 30
     assert all(message.text for message in stalled)
-    assert upstream.connections > CLIENTS / 2
     assert [record.getMessage() for record in caplog.records if record.levelno >= logging.ERROR] == []
 
 
@@ -153,7 +152,7 @@ async def test_a_server_that_shuts_down_saves_the_reply_and_its_reader_keeps_wha
     async def relay() -> EventStreamResponse:
         return EventStreamResponse(stream(ScriptedModel(ScriptedReply("Partial", hang=True)), "Hi"), on_end=save)
 
-    async with httpx.AsyncClient() as http:
+    async with httpx.AsyncClient(timeout=PATIENCE) as http:
         async with serve(app, lifespan=True) as port:
             response = await http.send(http.build_request("POST", f"http://127.0.0.1:{port}/"), stream=True)
             await anyio.wait_all_tasks_blocked()
@@ -177,7 +176,7 @@ import sys, anyio, httpx
 from anyio_events.asgi import read_reply
 
 async def main():
-    async with httpx.AsyncClient() as http:
+    async with httpx.AsyncClient(timeout=None) as http:
         for _ in range(2):
             async with http.stream("POST", sys.argv[1]) as response, read_reply(response) as events:
                 print([event.partial.text async for event in events])

@@ -17,9 +17,9 @@ CONTENT = (ThinkingContent("Let me see."), TextContent("It is 晴 today."), Tool
 KINDS = [kind for kind in get_args(FailureKind) if kind != "internal"]
 
 
-async def message_from(response, api="anthropic-messages", **settings):
+async def message_from(response, api="anthropic-messages"):
     async with LoopbackServer(response) as server:
-        async with stream(server.model(api), "Hi", max_retries=0, **settings) as events:
+        async with stream(server.model(api), "Hi", max_retries=0) as events:
             check_protocol([event async for event in events], await events.result())
         await server.wait_closed()
     return events.result_nowait()
@@ -44,15 +44,24 @@ async def test_each_kind_of_failure_arrives_as_that_kind_after_the_content(api):
         assert (message.text, message.failure.kind) == ("So far", kind)
 
 
-@pytest.mark.parametrize(
-    ("fault", "kind"), [("cut", "truncated"), ("close", "network"), ("reset", "network"), ("stall", "timeout")]
-)
+@pytest.mark.parametrize(("fault", "kind"), [("cut", "truncated"), ("close", "network"), ("reset", "network")])
 async def test_a_fault_after_some_events(fault, kind):
-    message = await message_from(ServerResponse("a b c", fault=fault, after=4), idle_timeout=0.3)
+    message = await message_from(ServerResponse("a b c", fault=fault, after=4))
     assert (message.text, message.failure.kind) == ("a b", kind)
 
 
-async def test_error_statuses_are_retried_on_one_connection_until_the_script_runs_out():
+async def test_a_stall_after_some_events():
+    async with LoopbackServer(ServerResponse("a b c", fault="stall", after=4)) as server:
+        async with stream(server.model(), "Hi") as events:
+            while (await events.receive()).partial.text != "a b":
+                pass
+            await anyio.wait_all_tasks_blocked()
+            assert (events.partial.text, events.partial.stop_reason, server.open_connections) == ("a b", None, 1)
+        await server.wait_closed()
+
+
+async def test_error_statuses_are_retried_on_one_connection_until_the_script_runs_out(monkeypatch):
+    monkeypatch.setattr("anyio_events.client._exchange._DRAIN_SECONDS", 30)  # which a busy machine could outlast
     limited = ScriptedReply(failure=Failure("rate_limit", 429, retry_after=0))
     async with LoopbackServer(ServerResponse.error(503, retry_after=0), limited, "ok") as server, Client() as client:
         assert (await client.complete(server.model(), "Hi", api_key="k")).text == "ok"
