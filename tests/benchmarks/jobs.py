@@ -17,6 +17,7 @@ MODELS = {
 }
 KEY = "not-a-key"
 MAX_TOKENS = 4096
+STARTS_A_SECOND = 250  # of concurrent streams; a core does about twice as many TLS handshakes
 MARK = "#mark"  # in each past message and each tool, for the server to count
 
 

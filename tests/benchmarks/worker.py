@@ -11,9 +11,7 @@ import time
 
 import anyio
 
-from .jobs import Job
-
-RAMP_SECONDS = 1.0  # over which concurrent streams start
+from .jobs import STARTS_A_SECOND, Job
 
 
 async def sample(connect, variant, job):
@@ -30,7 +28,7 @@ async def sample(connect, variant, job):
         async with anyio.create_task_group() as group:
             start = anyio.current_time()
             for number in range(job.streams):
-                if (due := start + RAMP_SECONDS * number / job.streams) > anyio.current_time():
+                if (due := start + number / STARTS_A_SECOND) > anyio.current_time():
                     await anyio.sleep_until(due)
                 group.start_soon(requests)
         cpu, wall = time.process_time() - cpu, time.perf_counter() - wall

@@ -1,6 +1,6 @@
 """The workloads that are measured beside the peers, with their targets."""
 
-from .jobs import ANTHROPIC, BEDROCK, CHAT, GOOGLE, MODELS, RESPONSES, Job
+from .jobs import ANTHROPIC, BEDROCK, CHAT, GOOGLE, MODELS, RESPONSES, STARTS_A_SECOND, Job
 from .lab import AIOHTTP, FLOOR, OURS, PI, PYDANTIC, SDK, TRIO
 
 DELTAS = 10_000
@@ -97,15 +97,16 @@ def agent(lab, report):
 
 
 def paced(lab, report):
-    """Many streams of 200 deltas, at 50 a second. With 20 streams, every read holds one event."""
-    costs, durations = {}, {}
+    """Many streams of 300 deltas, at 50 a second. With 20 streams, every read holds one event."""
+    costs, delays = {}, {}
     contenders = [OURS, TRIO, FLOOR, SDK, AIOHTTP]
     for streams, tls in [(20, False), (300, False), (300, True), (1000, False), (1000, True)]:
         label = f"{streams:,} streams, {'TLS' if tls else 'plain'}"
-        job = Job(ANTHROPIC, "text", 200, rate=50, streams=streams, tls=tls)
-        timings = lab.time(job, contenders, repeats=1 if streams == 20 else 2, seconds=7)
+        job = Job(ANTHROPIC, "text", 300, rate=50, streams=streams, tls=tls)
+        timings = lab.time(job, contenders, repeats=2 if streams == 300 else 1, seconds=10)
         costs[label] = row = {name: timing.cpu * 1e6 / streams / job.size for name, timing in timings.items()}
-        durations[label] = {name: timing.wall for name, timing in timings.items()}
+        due = streams / STARTS_A_SECOND + job.size / job.rate
+        delays[label] = {name: timing.wall - due for name, timing in timings.items()}
         if streams >= 300:
             report.bars[label] = row[OURS], min(row[SDK], row[AIOHTTP])
             report.at_least(label, "SDK / ours", row[SDK] / row[OURS], 2)
@@ -113,7 +114,7 @@ def paced(lab, report):
             report.at_most(label, "ours / floor", row[OURS] / row[FLOOR], 1.5)
             report.trio(label, row)
     report.table("Streams at 50 deltas a second: µs a delta", costs)
-    report.table("The same: seconds until the last has ended, which is 5.1 for a client that keeps up", durations)
+    report.table("The same: seconds from when the last delta was due to the end", delays)
 
 
 ALL = burst, snapshots, call, preview, shapes, short, history, agent, paced
