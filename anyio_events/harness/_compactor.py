@@ -69,7 +69,7 @@ class Compactor:
             return None
         text, from_hook = answer, answer is not None
         if not from_hook:
-            summary = self.new_summary(instructions)
+            summary = self.new_summary(instructions, last_resort=reason == "overflow")
             await summary.add(cut.messages)
             # If the model has just refused some pieces, what we meant to keep may be too much for it as well.
             later = find_cut(context, self.settings, summary.window) or cut
@@ -87,7 +87,7 @@ class Compactor:
         self.agent._emit_nowait(SessionCompactEvent(reason, text, entry, from_hook))
         return entry
 
-    def new_summary(self, instructions: str | None = None) -> Summary:
+    def new_summary(self, instructions: str | None = None, *, last_resort: bool = False) -> Summary:
         agent, model = self.agent, self.agent.model
 
         async def ask(context: Context, max_tokens: int) -> AssistantMessage:
@@ -100,4 +100,4 @@ class Compactor:
             agent.usage += reply.usage
             return reply
 
-        return Summary(ask, model.context_window, instructions)
+        return Summary(ask, model.context_window, instructions, last_resort=last_resort)

@@ -30,28 +30,33 @@ class Summary:
         window: What we believe the model can take. It is halved whenever the model says otherwise.
     """
 
-    def __init__(self, ask: Ask, window: int | None, instructions: str | None) -> None:
+    def __init__(self, ask: Ask, window: int | None, instructions: str | None, *, last_resort: bool) -> None:
         self.text = ""
         self.window = max(window or _USUAL_WINDOW, _SMALLEST_WINDOW)
         self._ask = ask
+        self._last_resort = last_resort
         self._task = f"{_TASK} {instructions}" if instructions else _TASK
 
     async def add(self, messages: Iterable[Message]) -> None:
-        """Raises ``ReplyError`` if a request failed, or gave no text."""
+        """Raises ``ReplyError`` if a request failed, or gave no whole summary."""
         transcript, done = "\n\n".join(line for message in messages for line in _lines(message)), 0
         while done < len(transcript):
             # Half for the piece; the rest holds the summary so far, the new one, and the error of our guess.
             half = self.window // 2
             piece = _piece(transcript, done, half)
             earlier = f"Summary of the conversation's earlier part:\n{self.text}\n\n" if self.text else ""
-            prompt = f"{earlier}<conversation>\n{piece}\n</conversation>\n\n{self._task}"
-            reply = await self._ask(Context(prompt, _SYSTEM_PROMPT), min(self.window // 6, _LONGEST_SUMMARY))
+            tokens = min(self.window // 6, _LONGEST_SUMMARY)
+            prompt = f"{earlier}<conversation>\n{piece}\n</conversation>\n\n{self._task} Under {tokens // 3} words."
+            reply = await self._ask(Context(prompt, _SYSTEM_PROMPT), tokens)
             if overflowed(reply) and self.window > _SMALLEST_WINDOW:
                 self.window = max(half, _SMALLEST_WINDOW)
                 if text_tokens(self.text) > self.window // 4:  # written for a larger window, so it is summarised too
                     transcript, done, self.text = f"{self.text}\n\n{transcript[done:]}", 0, ""
                 continue
             reply.raise_for_error()
+            # A cut summary lacks the latest part. It is better only than a conversation that can't go on.
+            if reply.stop_reason == "length" and not self._last_resort:
+                raise ReplyError("the token limit cut the model's summary short", "truncated")
             self.text, done = reply.text.strip(), done + len(piece)
             if not self.text:
                 raise ReplyError("the model wrote an empty summary", "protocol")

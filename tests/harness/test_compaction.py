@@ -206,6 +206,18 @@ async def test_a_real_server_with_a_small_window(known):
     model = attrs.evolve(model, context_window=2048 if known else None)
     harness = AgentHarness(model, session=await chat(rounds=28), max_tokens=16)
     harness.on(SessionCompactEvent, (done := []).append)
+    harness.on(SessionBeforeCompactEvent, (tried := []).append)
     harness.on(BeforeProviderRequestEvent, lambda _: {"max_tokens": 48})  # a small machine writes slowly
     (await harness.prompt("Say hello."))[-1].raise_for_error()
-    assert [event.reason for event in done] == ["threshold" if known else "overflow"]
+    assert (tried[0].reason, len(done)) == ("threshold" if known else "overflow", 1)
+
+
+async def test_a_summary_that_was_cut_short_is_only_a_last_resort():
+    cut = ScriptedReply("The user wants", stop_reason="length")
+    harness = AgentHarness(ScriptedModel(cut, OVERFLOW, cut, "Fine."), session=await chat())
+    before = harness.session.entries()
+    with pytest.raises(ReplyError, match="token limit"):
+        await harness.compact()
+    assert harness.session.entries() == before
+    assert (await harness.prompt("Go on."))[-1].text == "Fine."
+    assert "The user wants" in harness.messages[0].text
