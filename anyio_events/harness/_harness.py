@@ -273,16 +273,14 @@ class AgentHarness:
     async def set_model(self, model: Model | str) -> None:
         """Store the choice, and use ``model`` from the next turn. A key stays with the address it was given for."""
         model = resolve_model(model)
-        await self._session._choose_model(to_stored(model))
-        previous, self._agent.model = self.model, model
+        previous = await self._choose("model", model)
         await self._agent._emit(events.ModelUpdateEvent(model, previous))
 
     async def set_thinking_level(self, level: ReasoningLevel) -> None:
         """Store the choice, and use it as the ``reasoning`` setting from the next turn."""
         if level not in REASONING_LEVELS:
             raise ValueError(f"level must be one of {', '.join(REASONING_LEVELS)}, not {level!r}")
-        await self._session._choose_thinking_level(level)
-        previous, self._agent.reasoning = self.thinking_level, level
+        previous = await self._choose("reasoning", level)
         await self._agent._emit(events.ThinkingLevelUpdateEvent(level, previous))
 
     async def set_tools(self, tools: Iterable[AgentTool]) -> None:
@@ -390,10 +388,24 @@ class AgentHarness:
                 await self._store_choices()
                 self._agent._emit_nowait(events.SavePointEvent(self._session.leaf_id))
 
+    async def _choose(self, name: str, value: object) -> Any:
+        """The agent changes first, or a turn that ended during the write would store the old choice after it."""
+        previous = getattr(self._agent, name)
+        setattr(self._agent, name, value)
+        try:
+            await self._store_choices()
+        except BaseException:
+            setattr(self._agent, name, previous)
+            raise
+        return previous
+
     async def _store_choices(self) -> None:
-        await self._session._choose_model(to_stored(self.model))
-        if self.thinking_level is not None:
-            await self._session._choose_thinking_level(self.thinking_level)
+        stored = None
+        while stored != (self.model, self.thinking_level):  # Another task may change them during a write.
+            stored = model, level = self.model, self.thinking_level
+            await self._session._choose_model(to_stored(model))
+            if level is not None:
+                await self._session._choose_thinking_level(level)
 
     async def _before_run(self, prompt: list[AgentMessage]) -> Prompt:
         await self._store_choices()

@@ -21,6 +21,7 @@ from anyio_events.harness import (
     Resources,
     SavePointEvent,
     Session,
+    SessionError,
     Skill,
     StartChange,
     StoredModel,
@@ -317,3 +318,42 @@ async def test_mistakes_raise_at_once(path):
         for busy in harness.compact, lambda: harness.prompt("Too"), lambda: harness.move_to(None):
             with pytest.raises(RuntimeError, match="busy"):
                 await busy()
+
+
+async def test_a_choice_made_as_a_run_ends_comes_back_on_resume(monkeypatch):
+    async def slow_to_return(*arguments):
+        entry = await append(*arguments)
+        if entry.data.get("thinkingLevel") == "high":
+            written.set()
+            await harness.wait_for_idle()
+        return entry
+
+    async def reply(_):
+        group.start_soon(harness.set_thinking_level, "high")
+        await written.wait()
+        return "Done."
+
+    harness = AgentHarness(ScriptedModel(reply), reasoning="low")
+    append, written = harness.session._append, anyio.Event()
+    monkeypatch.setattr(harness.session, "_append", slow_to_return)
+    async with anyio.create_task_group() as group:
+        await harness.prompt("Go.")
+    assert harness.session.thinking_level == harness.thinking_level == "high"
+
+
+async def test_a_choice_that_cannot_be_stored_is_not_made(path):
+    async with Session.open(path) as session:
+        harness = AgentHarness(ScriptedModel(), session=session, reasoning="low")
+    with pytest.raises(SessionError):
+        await harness.set_thinking_level("high")
+    assert harness.thinking_level == "low"
+
+
+async def test_of_choices_made_at_once_the_one_in_use_is_stored(path):
+    async with Session.open(path) as session:
+        harness = AgentHarness(ScriptedModel(), session=session)
+        for _ in range(5):
+            async with anyio.create_task_group() as group:
+                group.start_soon(harness.set_thinking_level, "low")
+                group.start_soon(harness.set_thinking_level, "high")
+            assert session.thinking_level == harness.thinking_level
