@@ -11,8 +11,8 @@ from ..llm._messages import Message, UserMessage
 class CustomMessage(Protocol):
     """A message of the application's own, which lives in the history and gets the same events as any other."""
 
-    def to_message(self) -> Message | None:
-        """What the model gets in its place, or None to keep it from the model."""
+    def to_message(self) -> Message | str | None:
+        """What the model gets in its place (a ``str`` is the user's), or None to keep it from the model."""
 
 
 AgentMessage: TypeAlias = Message | CustomMessage
@@ -26,8 +26,13 @@ def as_messages(prompt: Prompt) -> list[AgentMessage]:
 
 
 def for_model(messages: Iterable[AgentMessage]) -> list[Message]:
-    converted = [each if isinstance(each, Message) else each.to_message() for each in messages]
+    converted = [each if isinstance(each, Message) else _converted(each) for each in messages]
     return [message for message in converted if message is not None]
+
+
+def _converted(custom: CustomMessage) -> Message | None:
+    message = custom.to_message()
+    return UserMessage(message) if isinstance(message, str) else message
 
 
 def _checked(item: Any) -> AgentMessage:

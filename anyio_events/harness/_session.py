@@ -6,7 +6,7 @@ import gc
 import logging
 import os
 import threading
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from itertools import chain
 from pathlib import Path
@@ -231,6 +231,10 @@ class Session:
 
         What JSON has no form for, in such a message or in a tool's ``details``, is stored as its ``repr``.
         """
+        role = message.get("role") if isinstance(message, Mapping) else None
+        if isinstance(message, list) or role in ("user", "assistant", "toolResult"):
+            # It would be stored as the application's own data, and silently kept from the model.
+            raise TypeError("append_message() takes one message, such as a UserMessage; from_json() reads a dict")
         message = UserMessage(message) if isinstance(message, str) else message
         return await self._append("message", {"message": message_form(message)}, message)
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Set
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
 import attrs
 import msgspec
 
+from ..agent._messages import for_model
 from ..llm._content import ImageContent, TextContent
 from ..llm._json import encode_json
 from ..llm._messages import AssistantMessage, Message, StopReason, ToolResultMessage, UserMessage
@@ -71,10 +72,22 @@ def load_message(data: dict[str, Any]) -> object:
     elif isinstance(content, list):
         content = [block for block in content if not _is_from_the_future(block, _BLOCKS[role])]
     known = {**_UNSTATED, **data, "content": content, "role": role if role in ("assistant", "toolResult") else "user"}
+    if isinstance(timestamp := data.get("timestamp"), float):
+        known["timestamp"] = int(timestamp)
+    if isinstance(usage := data.get("usage"), dict):
+        known["usage"] = _known_usage(usage)
     if isinstance(reason := data.get("stopReason"), str) and reason not in get_args(StopReason):
         known |= {"stopReason": "stop", "rawStopReason": reason}
     form: MessageForm = msgspec.convert(known, MessageForm, strict=False)
     return form.load()
+
+
+def _known_usage(usage: dict[str, Any]) -> dict[str, Any]:
+    """JavaScript writes null for NaN, which is what pi's cost comes to when a model lacks a price."""
+    known = {name: value for name, value in usage.items() if value is not None}
+    if isinstance(cost := usage.get("cost"), dict):
+        known["cost"] = None if None in cost.values() else _UNSTATED["usage"]["cost"] | cost
+    return {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0} | known
 
 
 def _is_from_the_future(block: object, kinds: tuple[str, ...]) -> bool:
@@ -85,7 +98,7 @@ def as_sent(message: Any) -> Message | None:
     """What a model gets for anything that a history holds."""
     if isinstance(message, Message):
         return message
-    return cast(Message | None, message.to_message()) if hasattr(message, "to_message") else None
+    return next(iter(for_model([message])), None) if hasattr(message, "to_message") else None
 
 
 def message_form(message: object) -> object:

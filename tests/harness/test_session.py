@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from anyio_events import Model, ToolResultMessage, UserMessage
+from anyio_events import Model, ToolResultMessage, Usage, UserMessage
 from anyio_events.harness import Session, SessionError, StoredModel
 from tests.harness.support import CONVERSATION, append_entry, fill, lines_of, texts
 
@@ -132,7 +132,7 @@ class Impostor:
 
 
 async def test_an_applications_own_messages_are_stored(path):
-    mine = [Notice("saved"), Impostor(), {"role": "user", "content": 5}, {"a": 1}, 42]
+    mine = [Notice("saved"), Impostor(), {"role": "custom", "content": 5}, {"a": 1}, 42]
     async with Session.open(path) as session:
         for message in mine:
             await session.append_message(message)
@@ -142,7 +142,7 @@ async def test_an_applications_own_messages_are_stored(path):
     assert again.history() == [
         {"role": "notice", "text": "saved"},
         {"role": "Impostor", "value": {"content": 5}},
-        {"role": "dict", "value": {"role": "user", "content": 5}},
+        {"role": "dict", "value": {"role": "custom", "content": 5}},
         {"role": "dict", "a": 1},
         {"role": "int", "value": 42},
     ]
@@ -175,3 +175,29 @@ async def test_a_long_branch_needs_no_recursion(path):
     async with session.fork(path):
         pass
     assert texts(await Session.read(path)) == [str(n) for n in range(3000)]
+
+
+async def test_figures_that_javascript_could_not_work_out_are_unknown_and_not_damage(path):
+    cost = {"input": 0.1, "output": 0.2, "cacheRead": None, "cacheWrite": None, "total": None}
+    usage = {"input": 3, "output": 4, "cacheRead": None, "totalTokens": None, "cost": cost}
+    reply = {"role": "assistant", "content": [{"type": "text", "text": "Hi"}], "usage": usage, "timestamp": 12.5}
+    async with Session.open(path):
+        append_entry(path, type="message", message=reply)
+    [message] = (await Session.read(path)).messages()
+    assert (message.text, message.usage, message.timestamp) == ("Hi", Usage(3, 4, final=True), 12)
+
+
+@pytest.mark.parametrize("mistake", [{"role": "user", "content": "Hi"}, [UserMessage("Hi")]])
+async def test_what_was_meant_for_the_model_is_never_stored_as_private_data(mistake):
+    with pytest.raises(TypeError, match="takes one message"):
+        await Session().append_message(mistake)
+
+
+async def test_a_message_of_ones_own_may_stand_for_a_string(path):
+    class Reminder:
+        def to_message(self):
+            return "Be brief."
+
+    async with Session.open(path) as session:
+        await session.append_message(Reminder())
+    assert session.messages() == (await Session.read(path)).messages() == [UserMessage("Be brief.")]
