@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -18,6 +19,7 @@ from ..llm._models import Model
 from ..llm._request import Request
 from ..llm._serialization import to_json
 from ..llm._stream import AssistantMessageEventStream
+from ._mutations import odd_variants
 from ._protocol import check_protocol
 from ._script import ScriptedReply
 
@@ -37,7 +39,7 @@ def check_wire(
     - A whole reply ends in ``done``, with its text, thinking and calls.
     - The events don't depend on how the bytes are split.
     - A reply that is cut at any byte keeps what came, and is ``done`` only if nothing was lost.
-    - Damaged bytes and odd JSON end in one terminal event, and never in an ``internal`` failure.
+    - Damaged bytes, and odd JSON in any field, end in one terminal event, and never in an ``internal`` failure.
 
     Call it from a synchronous test. It opens no socket.
 
@@ -48,7 +50,7 @@ def check_wire(
         backend: ``asyncio`` or ``trio``.
 
     Raises:
-        AssertionError: With the smallest example that Hypothesis found.
+        AssertionError: With the smallest example that Hypothesis found, or the odd payload.
     """
     from . import strategies  # first, since it says what to install  # noqa: I001
     from hypothesis import HealthCheck, given, settings
@@ -56,12 +58,15 @@ def check_wire(
 
     checked = get_wire(wire) if isinstance(wire, str) else wire
 
-    def read(pieces: Sequence[bytes], wire: Wire = checked) -> list[AssistantMessageEvent]:
-        return anyio.run(decode, wire, pieces, backend=backend)
+    tried: list[ScriptedReply] = []
+
+    def read(pieces: Sequence[bytes]) -> list[AssistantMessageEvent]:
+        return anyio.run(decode, checked, pieces, backend=backend)
 
     @settings(deadline=None, suppress_health_check=[HealthCheck.too_slow], report_multiple_bugs=False)
     @given(strategies.replies() if replies is None else replies, data())
     def keeps_the_invariants(reply: ScriptedReply, more: DataObject) -> None:
+        tried.append(reply)
         body = b"".join(encode(reply))
         events, meant = read([body]), _gist(AssistantMessage(reply.content))
         message = events[-1].partial
@@ -80,13 +85,25 @@ def check_wire(
 
         read([more.draw(strategies.mutated_bytes(body), label="damaged body")])
 
-        framer = checked.framer()
-        if frames := [*framer.feed(body), *framer.feed(b"")]:
-            at = more.draw(integers(0, len(frames) - 1), label="odd event")
-            frames[at] = frames[at][0], more.draw(strategies.mutated_json(frames[at][1]), label="odd payload")
-            read([], attrs.evolve(checked, framer=lambda: _Framed(frames)))
-
     keeps_the_invariants()
+    # Every field, since a random one would seldom be the one that the decoder trusts.
+    richest = max(tried, key=lambda reply: (len({*map(type, reply.content)}), bool(reply.usage), -len(repr(reply))))
+    body = b"".join(encode(attrs.evolve(richest, delta_size=1000)))
+    anyio.run(_try_odd_values, checked, frames_of(checked, body), backend=backend)
+
+
+async def _try_odd_values(wire: Wire, frames: list[tuple[bytes, bytes]]) -> None:
+    for variant, where in odd_variants(frames, set()):
+        try:
+            await decode(attrs.evolve(wire, framer=partial(_Framed, variant)), [])
+        except AssertionError as error:
+            error.add_note(where)
+            raise
+
+
+def frames_of(wire: Wire, body: bytes) -> list[tuple[bytes, bytes]]:
+    framer = wire.framer()
+    return [*framer.feed(body), *framer.feed(b"")]
 
 
 @attrs.frozen

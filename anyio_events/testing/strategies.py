@@ -9,7 +9,6 @@ from typing import get_args
 from ..llm._content import AssistantContent, TextContent, ThinkingContent, ToolCall
 from ..llm._failures import FailureKind
 from ..llm._usage import Usage
-from ._mutations import ODD_VALUES, with_holes
 from ._responses import Fault, ServerResponse
 from ._script import ScriptedReply
 from ._stopping import AbortPoint, Way
@@ -19,7 +18,7 @@ try:
 except ModuleNotFoundError:
     raise ModuleNotFoundError("this needs Hypothesis: install it, or our extra 'testing'", name="hypothesis") from None
 
-__all__ = ["AbortPoint", "abort_points", "byte_splits", "faults", "mutated_bytes", "mutated_json", "replies"]
+__all__ = ["AbortPoint", "abort_points", "byte_splits", "faults", "mutated_bytes", "replies"]
 
 _AWKWARD = ["\n", "\r\n", "\n\ndata: [DONE]\n\n", "\u2028", "\ufeff", "\0", '"', "\\", "}", " ", "é", "晴", "😀"]
 _TEXT = st.lists(st.text(min_size=1, max_size=6) | st.sampled_from(_AWKWARD), min_size=1, max_size=4).map("".join)
@@ -93,9 +92,3 @@ def mutated_bytes(draw: st.DrawFn, body: bytes) -> bytes:
         start = draw(st.integers(0, len(body)))
         body = body[:start] + draw(st.binary(max_size=8)) + body[start + draw(st.integers(0, 40)) :]
     return body
-
-
-def mutated_json(payload: bytes) -> st.SearchStrategy[bytes]:
-    """``payload`` with one value replaced: by null, another type, a huge number, a surrogate or deep nesting."""
-    holes = with_holes(payload) or [(b"", b"")]
-    return st.builds(lambda hole, odd: odd.encode().join(hole), st.sampled_from(holes), st.sampled_from(ODD_VALUES))

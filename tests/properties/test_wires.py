@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from anyio_events import AssistantMessage, Context, ReplyError, UserMessage, from_json, to_json
 from anyio_events.provider import MessageWriter, Request, encode_json, get_wire
 from anyio_events.testing import check_wire, encode_reply, strategies
-from anyio_events.testing._mutations import ODD_VALUES, with_holes
-from anyio_events.testing._wire_check import check_ending, decode, outline
+from anyio_events.testing._mutations import odd_variants
+from anyio_events.testing._wire_check import check_ending, decode, frames_of, outline
 from tests.properties.support import EVERY_KIND_OF_BLOCK
 from tests.wires.support import APIS, RECORDINGS, load_recording, plain_model
 
@@ -44,11 +44,6 @@ async def test_arbitrary_bytes_are_a_failure(api, pieces):
     assert (await decode(get_wire(api), pieces))[-1].type == "error"
 
 
-def frames_of(api, body):
-    framer = get_wire(api).framer()
-    return [*framer.feed(body), *framer.feed(b"")]
-
-
 def feed(api, frames):
     """What the client does with framed events, without its cost. Any other exception is an internal failure there."""
     events, model = [], plain_model(api)
@@ -75,28 +70,21 @@ def feed(api, frames):
 
 @given(data=st.data())
 def test_events_that_are_lost_repeated_or_out_of_order(api, data):
-    frames = frames_of(api, b"".join(encode_reply(api, EVERY_KIND_OF_BLOCK)))
+    frames = frames_of(get_wire(api), b"".join(encode_reply(api, EVERY_KIND_OF_BLOCK)))
     feed(api, data.draw(st.lists(st.sampled_from(frames), min_size=5, max_size=40) | st.permutations(frames)))
 
 
 def sweep(api, frames, seen):
-    """Put each odd value in each place of each payload. Places of a shape that is in ``seen`` are skipped."""
-    for at, (name, payload) in enumerate(frames):
-        for before, after in with_holes(payload):
-            shape = name, before[-24:].translate(None, b"0123456789"), before.count(b"{") - before.count(b"}")
-            if shape in seen:
-                continue
-            seen.add(shape)
-            for odd in ODD_VALUES:
-                try:
-                    feed(api, [*frames[:at], (name, before + odd.encode() + after), *frames[at + 1 :]])
-                except Exception as error:
-                    error.add_note(f"event {at}: {before[-200:]} {odd[:30]} {after[:60]}")
-                    raise
+    for variant, where in odd_variants(frames, seen):
+        try:
+            feed(api, variant)
+        except Exception as error:
+            error.add_note(where)
+            raise
 
 
 def test_every_odd_value_in_every_field(api):
-    sweep(api, frames_of(api, b"".join(encode_reply(api, EVERY_KIND_OF_BLOCK))), set())
+    sweep(api, frames_of(get_wire(api), b"".join(encode_reply(api, EVERY_KIND_OF_BLOCK))), set())
 
 
 @pytest.mark.slow
@@ -107,7 +95,7 @@ def test_every_odd_value_in_every_field_of_the_recordings(api):
         pytest.skip("../shared/recordings is absent")
     seen = set()
     for path in paths:
-        frames = frames_of(api, load_recording(path)[1])
+        frames = frames_of(get_wire(api), load_recording(path)[1])
         if len(frames) <= 40:
             sweep(api, frames, seen)
     assert seen

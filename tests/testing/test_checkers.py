@@ -6,10 +6,11 @@ from functools import partial
 import attrs
 import pytest
 from hypothesis import Phase, settings
+from hypothesis.strategies import just
 
 from anyio_events import AssistantMessage, AssistantMessageEventStream, Model, stream
 from anyio_events.provider import MessageWriter, SSEFramer, get_wire
-from anyio_events.testing import ScriptedModel, check_protocol, check_wire, encode_reply, strategies
+from anyio_events.testing import ScriptedModel, ScriptedReply, check_protocol, check_wire, encode_reply, strategies
 
 
 def valid_events():
@@ -102,7 +103,6 @@ def no_shrinking():
     ("parts", "complaint"),
     [
         ({"framer": ForgetfulFramer}, "depend on how the bytes were split"),
-        ({"decoder": TrustingDecoder}, "the wire raised"),
         ({"decoder": hasty_decoder}, "presented as whole"),
         ({"decoder": deaf_decoder}, "was decoded as"),
     ],
@@ -110,6 +110,12 @@ def no_shrinking():
 def test_check_wire_finds_a_faulty_wire(no_shrinking, parts, complaint):
     with pytest.raises(AssertionError, match=complaint):
         check_wire(attrs.evolve(CHAT, **parts), partial(encode_reply, CHAT.api), replies=strategies.replies())
+
+
+def test_check_wire_finds_the_one_field_that_is_trusted_from_a_single_reply():
+    wire = attrs.evolve(CHAT, decoder=TrustingDecoder)
+    with pytest.raises(AssertionError, match="the wire raised"):
+        check_wire(wire, partial(encode_reply, CHAT.api), replies=just(ScriptedReply("Hi")))
 
 
 @pytest.mark.anyio
