@@ -131,8 +131,9 @@ class Relay:
         # Also under ASGI 2.4, where a failed send tells of a disconnect: a model may say nothing for minutes.
         try:
             with self._keeping_errors():
-                while (await receive())["type"] != "http.disconnect":
-                    await checkpoint()
+                while (message := await receive())["type"] != "http.disconnect":
+                    if not message.get("more_body"):  # Not within a body, whose generator would be abandoned.
+                        await checkpoint()
         finally:
             self._body.cancel()
             self._drained_or_gone.set()

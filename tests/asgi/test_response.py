@@ -144,6 +144,17 @@ async def test_middleware_gets_the_headers_even_if_the_client_has_left():
     assert (browser.messages[0]["status"], saved) == (200, ["aborted"])
 
 
+async def test_a_request_body_that_is_ready_is_read_to_its_end():
+    """httpx's ASGITransport abandons a generator otherwise, which trio warns of in users' tests."""
+    browser, body = Browser(), [{"type": "http.request", "more_body": more} for more in [False, *[True] * 100]]
+
+    async def receive():
+        return body.pop() if body else await anyio.sleep_forever()
+
+    await EventStreamResponse(reply())({"type": "http"}, receive, browser.send)
+    assert (browser.forms[-1]["type"], body) == ("done", [])
+
+
 async def test_a_handler_that_is_cancelled_from_the_start_still_calls_back():
     saved = []
     with anyio.CancelScope() as scope:
