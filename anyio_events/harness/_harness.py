@@ -227,7 +227,7 @@ class AgentHarness:
 
     @property
     def context_tokens(self) -> int:
-        """About how large the context is: the vendor's last count, and a guess for what it hasn't counted."""
+        """About how large the context is, from the vendor's last count and a guess for what it hasn't counted."""
         return self._compactor.context_tokens(self._full_prompt())
 
     @property
