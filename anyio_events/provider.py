@@ -1,6 +1,5 @@
 """What the author of a provider needs, besides the names of ``anyio_events`` itself."""
 
-from .client._exchange import MAX_REPLY_BYTES
 from .client._providers import Decoder, Framer, Outgoing, Vendor, Wire, WireRequest
 from .client._registry import get_wire, list_vendors
 from .client._sse import MAX_EVENT_BYTES, SSEFramer
@@ -13,7 +12,6 @@ from .llm._writer import MessageWriter
 
 __all__ = [
     "MAX_EVENT_BYTES",
-    "MAX_REPLY_BYTES",
     "AssistantTurn",
     "Decoder",
     "Framer",
