@@ -42,7 +42,9 @@ class _Watchdog:
         self.seconds = math.inf if seconds is None else seconds
         self.scope = anyio.CancelScope()
         self._step = min(self.seconds / 16, 1.0)
-        self._now = current_token().backend_class.current_time
+        token = current_token()
+        # asyncio's loop has the clock itself; finding the loop again would cost a system call at every read.
+        self._now: Callable[[], float] = getattr(token.native_token, "time", token.backend_class.current_time)
         self._good_until = -math.inf
 
     def feed(self) -> None:

@@ -5,7 +5,7 @@ Rules that the code below relies on:
 - All changes of state are synchronous. A task only ever waits for a wake-up and then looks again, so a
   cancellation, even asyncio's in the same tick as a delivery, can't take an event with it.
 - Events cross the memory object stream in batches. The batch in the channel stays open, and ``push`` appends
-  to it, until the reader takes it.
+  to it, until the reader takes it. A reader that is already waiting is handed the event directly.
 - Every ending goes through ``_close``, which empties and closes the channel.
 """
 
@@ -110,13 +110,15 @@ class EventStream(Generic[TEvent, TResult]):
         terminal = self._is_complete(event)
         if terminal:
             self._future.set_result(self._extract_result(event))
-        batch = self._open_batch
-        if batch is None:
-            batch = self._open_batch = deque()
-            self._sender.send_nowait(batch)
-            if self._readers:
-                self._wake(self._readers)
-        batch.append(event)
+        if self._readers:  # Nothing is unread, so there is no queue to join.
+            self._taken.append(event)
+            self._wake(self._readers)
+        else:
+            batch = self._open_batch
+            if batch is None:
+                batch = self._open_batch = deque()
+                self._sender.send_nowait(batch)
+            batch.append(event)
         self._unread += 1
         if terminal:
             self._close()

@@ -159,9 +159,10 @@ class Tree:
         nodes = tree.nodes
         for number, line in enumerate(lines, 1):
             try:
+                # The usual line follows the leaf. That needs no look-up, and its parent's id needn't be kept twice.
                 plain = _decode_plain(line)
-                if plain.parent_id in nodes and plain.id not in nodes:
-                    nodes[plain.id] = Node("message", plain.id, plain.parent_id, line)
+                node = Node("message", plain.id, tree.leaf_id, line)
+                if plain.parent_id == tree.leaf_id and tree.header and nodes.setdefault(plain.id, node) is node:
                     tree.leaf_id = plain.id
                     continue
             except (ValueError, RecursionError):
