@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Mapping, MappingView
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
 import attrs
@@ -70,7 +70,7 @@ def error_result(error: BaseException) -> ToolResult:
 def _plain(value: Any) -> object:
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
-    if isinstance(value, Iterator | MappingView | deque | range):
+    if isinstance(value, Iterator | KeysView | ValuesView | ItemsView | deque | range):
         return list(value)
     # The tool has done its work by now, so a value with no JSON form must not turn it into a failure.
     return dict(value) if isinstance(value, Mapping) else str(value)
