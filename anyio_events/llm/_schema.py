@@ -60,11 +60,12 @@ def _of_type(kind: Any) -> Schema:
     def describe_custom(model: type) -> dict[str, Any]:
         if issubclass(model, PurePath):
             return {"type": "string"}
-        if not hasattr(model, "model_json_schema"):
+        describe = getattr(model, "model_json_schema", None)
+        if describe is None:
             raise NotImplementedError
         # Each model names its parts without knowing of the others, so two names may be the same.
         prefix = "" if model is kind else prefixes.setdefault(model, f"m{len(prefixes)}_")
-        described: dict[str, Any] = model.model_json_schema(ref_template=f"#/$defs/{prefix}{{model}}")
+        described: dict[str, Any] = describe(ref_template=f"#/$defs/{prefix}{{model}}")
         definitions.update({prefix + name: part for name, part in described.pop("$defs", {}).items()})
         return described
 

@@ -55,9 +55,9 @@ async def test_a_request_is_stopped_anywhere(api, reply, point, pooled):
 
 @pytest.mark.parametrize("api", APIS)
 @fewer
-@given(reply=strategies.replies(), data=st.data())
-async def test_a_connection_fails_anywhere(api, reply, data):
-    faulty = data.draw(strategies.faults(reply))
+@given(faulty=strategies.replies().flatmap(strategies.faults))
+async def test_a_connection_fails_anywhere(api, faulty):
+    reply = faulty.body
     async with LoopbackServer(reply, faulty) as server:
         whole = await read_all(stream(server.model(api), "Hi"))
         idle_timeout = 0.01 if faulty.fault == "stall" else None

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -25,10 +26,14 @@ def test_whole_split_cut_and_damaged_replies(api, backend):
 
 @fewer
 @given(reply=strategies.replies(failures=True), data=st.data())
-async def test_replies_that_end_badly_keep_their_content_however_they_are_split(api, reply, data):
+def test_replies_that_end_badly_keep_their_content_however_they_are_split(api, anyio_backend_name, reply, data):
+    # Not async: a draw can end the example with an exception that would kill the task that runs async tests.
     body = b"".join(encode_reply(api, reply))
-    events = await decode(get_wire(api), [body])
-    assert outline(await decode(get_wire(api), data.draw(strategies.byte_splits(body)))) == outline(events)
+    events, split = (
+        anyio.run(decode, get_wire(api), pieces, backend=anyio_backend_name)
+        for pieces in ([body], data.draw(strategies.byte_splits(body)))
+    )
+    assert outline(split) == outline(events)
     message = events[-1].partial
     assert message.text == "".join(block.text for block in reply.content if block.type == "text")
     whole = {block.id for block in reply.content if block.type == "toolCall" and block.complete}
