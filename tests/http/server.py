@@ -130,8 +130,8 @@ class Server:
             with self._changed:
                 sock = self._listener.accept()[0]
                 self._open[self.accepted] = sock.dup()
-                threading.Thread(target=self._serve, args=(sock, self.accepted), daemon=True).start()
-                self.accepted += 1
+                self.accepted += 1  # before the client can be answered, and look at it
+                threading.Thread(target=self._serve, args=(sock, self.accepted - 1), daemon=True).start()
 
     def _serve(self, sock, number):
         try:
