@@ -11,12 +11,13 @@ from typing import Any
 import anyio
 import attrs
 
+from ..client._hooks import call_hook
 from ..llm._content import ToolCall
 from ..llm._messages import AssistantMessage, ToolResultMessage
 from ._events import ToolExecutionEndEvent, ToolExecutionStartEvent, ToolExecutionUpdateEvent
 from ._options import Hooks
 from ._result import ToolError, ToolResult, error_result
-from ._run import Run, call_hook, logger, wrong_answer
+from ._run import Run, logger, wrong_answer
 from ._tool import AgentTool, ToolContext
 
 

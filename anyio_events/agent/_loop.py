@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import attrs
 
 from ..client._client import Client
+from ..client._hooks import call_hook
 from ..client._registry import resolve_model
 from ..llm._content import ToolCall
 from ..llm._events import AssistantMessageEvent, DoneEvent, ErrorEvent, StartEvent
@@ -29,7 +30,7 @@ from ._events import (
 )
 from ._messages import AgentMessage, as_messages, for_model
 from ._options import NextRequest
-from ._run import Run, call_hook, wrong_answer
+from ._run import Run, wrong_answer
 from ._tool import AgentTool, checked_tools
 
 if TYPE_CHECKING:

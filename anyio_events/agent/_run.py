@@ -20,6 +20,7 @@ from typing import Any, Self, TypeAlias
 import anyio
 from anyio.lowlevel import current_token
 
+from ..client._hooks import call_hook
 from ..core import EventStream
 from ._events import MessageUpdateEvent, ToolExecutionUpdateEvent
 
@@ -294,11 +295,6 @@ class Run(EventStream[Any, Any]):
             self._grace_used[token, is_update] = used + self._now() - (began or self._stopped_at)
             if scope.cancelled_caught and grace > 0 and not is_update:
                 logger.warning("a listener was cancelled, since its grace after the agent's stop ran out")
-
-
-async def call_hook(hook: Callable[..., object], *arguments: object) -> Any:
-    result = hook(*arguments)
-    return await result if inspect.isawaitable(result) else result
 
 
 def wrong_answer(hook: str, expected: str, answer: object) -> TypeError:

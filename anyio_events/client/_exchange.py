@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import random
 from collections.abc import Callable, Mapping
@@ -21,6 +20,7 @@ from ..llm._request import Request
 from ..llm._stream import AssistantMessageEventStream
 from ..llm._writer import MessageWriter
 from ._credentials import authorize, without_secrets
+from ._hooks import call_hook
 from ._providers import Outgoing, Vendor, Wire
 from ._settings import ResponseInfo, Settings
 from .http import Http, HttpError, Reply
@@ -94,7 +94,7 @@ class Exchange:
         if on_payload := self.settings.get("on_payload"):
             # A copy, since the body shares tool schemas and arguments with the caller's context.
             body = msgspec.json.decode(encode_json(body))
-            replacement = await _call(on_payload, body)
+            replacement = await call_hook(on_payload, body)
             body = replacement if isinstance(replacement, dict) else body
         given = {name.lower(): value for name, value in (self.settings.get("headers") or {}).items()}
         headers = {name: value for name, value in {**_HEADERS, **built.headers, **given}.items() if value is not None}
@@ -109,7 +109,7 @@ class Exchange:
                 reply = await self.http.post(outgoing.url, outgoing.headers, outgoing.body)
                 if on_response := self.settings.get("on_response"):
                     watchdog.pause()
-                    await _call(on_response, ResponseInfo(reply.status, reply.headers))
+                    await call_hook(on_response, ResponseInfo(reply.status, reply.headers))
                 watchdog.feed()
                 if not 200 <= reply.status < 300:
                     raise await _refusal(reply, watchdog)
@@ -185,11 +185,6 @@ class Exchange:
             with anyio.move_on_after(_DRAIN_SECONDS, shield=True), suppress(HttpError):
                 while await reply.read():
                     pass
-
-
-async def _call(hook: Callable[[Any], object], argument: object) -> object:
-    result = hook(argument)
-    return await result if inspect.isawaitable(result) else result
 
 
 def _merged(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:

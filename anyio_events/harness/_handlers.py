@@ -16,7 +16,8 @@ import attrs
 from ..agent import Agent, AgentMessage, ToolResult
 from ..agent._keys import _SECRET_SETTINGS
 from ..agent._messages import as_messages
-from ..agent._run import call_hook, wrong_answer
+from ..agent._run import wrong_answer
+from ..client._hooks import call_hook
 from ..client._settings import SimpleSettings, check_settings
 from ..llm._content import ToolCall
 from ..llm._models import Model

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import attrs
 
+from ..client._hooks import call_hook
 from ..llm._content import AssistantContent, TextContent, ThinkingContent
 from ..llm._failures import Failure, FailureKind, ReplyError
 from ..llm._messages import AssistantMessage
@@ -104,6 +104,4 @@ class Script:
             message = f"the script has run out: it has {count} {'reply' if count == 1 else 'replies'}"
             raise ReplyError(f"{message}, and this is request {number}", "invalid_request")
         answer = self._answers[(number - 1) % count]
-        if callable(answer):
-            answer = answer(request)
-        return await answer if inspect.isawaitable(answer) else answer
+        return await call_hook(answer, request) if callable(answer) else answer
