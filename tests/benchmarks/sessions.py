@@ -1,12 +1,12 @@
 """Opening a long session, and appending to it, here and in pi's harness: ``python -m tests.benchmarks.sessions``.
 
-Both open the same file, in the same run, and each time is the best of a few. Starting Python and Node isn't counted.
+They take turns at the same file, and each time is the best of all turns. Starting Python and Node isn't counted.
 """
 
 import gc
 import hashlib
-import json
-import random
+import itertools
+import shutil
 import statistics
 import sys
 import tempfile
@@ -15,13 +15,15 @@ from pathlib import Path
 
 import anyio
 
-from anyio_events import AssistantMessage, Cost, ToolCall, ToolResultMessage, Usage, UserMessage, to_json
 from anyio_events.harness import Session
+from tests.benchmarks.session_files import chat, coding, write_session
 from tests.harness.pi import MISSING, SESSIONS, run_pi
 
-SIZES = (10_000, 100_000)
+SIZES = (1_000, 10_000, 100_000)
+TURNS = 3
 REPEATS = 5
 APPENDS = 200
+STEPS = {"opening": min, "whole": min, "appends": statistics.median}
 
 PI = """
 import { createHash } from "node:crypto";
@@ -35,7 +37,7 @@ for (let i = 0; i < input.repeats; i++) {
   const messages = pi.convertToLlm((await session.buildContext()).messages);
   whole.push(performance.now() - start);
   const hash = createHash("sha256");
-  for (const m of messages) hash.update(`${m.role}:${m.content.map(block => block.text ?? block.id).join("")}\\n`);
+  for (const m of messages) hash.update(`${m.role}:${m.content.map(b => b.text ?? b.thinking ?? b.id).join("")}\\n`);
   digest = hash.digest("hex");
 }
 const session = await repo.open({ path: input.path });
@@ -48,37 +50,9 @@ console.log(JSON.stringify({ opening, whole, appends, digest }));
 """
 
 
-def write_session(path, size):
-    """Rounds of a question, a tool call, its result and an answer, with no compaction."""
-    rng = random.Random(size)
-    words = ["the", "stream", "ends", "with", "one", "event", "naïve", "file\n", '"quoted"', "result", "and", "keeps"]
-    usage = Usage(1200, 80, 900, 0, Cost(0.0036, 0.0012, 0.00027, 0, 0.00507), final=True)
-    origin = {"api": "anthropic-messages", "provider": "anthropic", "model": "claude-sonnet-4-6", "usage": usage}
-    stamp = "2026-01-01T00:00:00.000Z"
-
-    def text(most):
-        return " ".join(rng.choices(words, k=rng.randint(3, most)))
-
-    def message(n):
-        call = ToolCall(f"call_{n // 4}", "read", {"path": f"src/{n}.py"})
-        if n % 4 == 0:
-            return UserMessage(text(30))
-        if n % 4 == 1:
-            return AssistantMessage([text(15), call], stop_reason="toolUse", **origin)
-        return ToolResultMessage(call.id, "read", text(150)) if n % 4 == 2 else AssistantMessage(text(100), **origin)
-
-    with path.open("w", encoding="utf-8") as file:
-        print(json.dumps({"type": "session", "version": 3, "id": "s", "timestamp": stamp, "cwd": "/"}), file=file)
-        for n in range(size):
-            entry = {"type": "message", "id": f"{n:08x}", "parentId": f"{n - 1:08x}" if n else None, "timestamp": stamp}
-            print(to_json({**entry, "message": message(n)}), file=file)
-
-
 def digest_of(messages):
-    lines = (
-        f"{message.role}:{''.join(block.text if block.type == 'text' else block.id for block in message.content)}\n"
-        for message in messages
-    )
+    field = {"text": "text", "thinking": "thinking", "toolCall": "id"}
+    lines = (f"{each.role}:{''.join(getattr(b, field[b.type]) for b in each.content)}\n" for each in messages)
     return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
@@ -86,13 +60,13 @@ async def measure(path):
     def since(start):
         return (time.perf_counter() - start) * 1000
 
-    result = {"opening": [], "whole": [], "appends": []}
+    result = {step: [] for step in STEPS}
     for _ in range(REPEATS):
         gc.collect()
         start = time.perf_counter()
         async with Session.open(path) as session:
             result["opening"].append(since(start))
-            messages = session.messages()
+            messages, _, _ = session.messages(), session.model, session.thinking_level  # all that pi's context has
             result["whole"].append(since(start))
         result["digest"] = digest_of(messages)
         del session, messages
@@ -104,27 +78,40 @@ async def measure(path):
     return result
 
 
+def compare(original):
+    """Our times and pi's, by step."""
+    path = original.with_name("copy.jsonl")
+    contenders = (
+        lambda: anyio.run(measure, path),
+        lambda: run_pi(SESSIONS + PI, path=path, repeats=REPEATS, appends=APPENDS),
+    )
+    times, digests = [{step: [] for step in STEPS} for _ in contenders], set()
+    for _ in range(TURNS):
+        for contender, its_times in zip(contenders, times, strict=True):
+            shutil.copyfile(original, path)
+            result = contender()
+            digests.add(result["digest"])
+            for step in STEPS:
+                its_times[step] += result[step]
+    if len(digests) > 1:
+        sys.exit("The contexts differ.")
+    return times
+
+
 def main():
     if MISSING:
         sys.exit(f"This benchmark {MISSING}.")
-    rows = (
-        ("open", "opening", min),
-        ("open and get the context", "whole", min),
-        ("one append (ours with fsync, pi's without)", "appends", statistics.median),
-    )
-    print("| Entries | Step | anyio-events, ms | pi, ms | pi / ours |\n| --: | --- | --: | --: | --: |")
-    for size in SIZES:
+    print("| Session | Open: ours / pi | Ratio | Resume: ours / pi | Ratio | Append: ours / pi | Ratio |")
+    print("| --- |" + " --: |" * 2 * len(STEPS))
+    for kind, size in itertools.product((chat, coding), SIZES):
         with tempfile.TemporaryDirectory() as folder:
-            path, copy = Path(folder, "ours.jsonl"), Path(folder, "pi.jsonl")
-            write_session(path, size)
-            megabytes = copy.write_bytes(path.read_bytes()) / 1e6
-            ours = anyio.run(measure, path)
-            theirs = run_pi(SESSIONS + PI, path=copy, repeats=REPEATS, appends=APPENDS)
-        if ours["digest"] != theirs["digest"]:
-            sys.exit(f"The contexts differ at {size} entries.")
-        for label, key, pick in rows:
-            mine, pis = pick(ours[key]), pick(theirs[key])
-            print(f"| {size:,} ({megabytes:.0f} MB) | {label} | {mine:.2f} | {pis:.2f} | {pis / mine:.1f} |")
+            write_session(path := Path(folder, "session.jsonl"), kind, size)
+            cells = [f"{kind.__name__}, {size:,} entries, {path.stat().st_size / 1e6:.3g} MB"]
+            ours, theirs = compare(path)
+        for step, pick in STEPS.items():
+            mine, pis = pick(ours[step]), pick(theirs[step])
+            cells += [f"{mine:#.4g} / {pis:#.4g}", f"{pis / mine:.2f}"]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
