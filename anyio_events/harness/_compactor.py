@@ -36,8 +36,8 @@ class Compactor:
     def context_tokens(self, system_prompt: str | None) -> int:
         # What a vendor counted before the latest compaction is no longer the size of anything.
         tree = self.session._tree
-        recent = takewhile(lambda node: node.type != "compaction", tree.ancestry(tree.leaf_id))
-        counted = counted_tokens(as_sent(tree.message(node)) for node in recent)
+        recent = takewhile(lambda index: tree.type(index) != "compaction", tree.ancestry(tree.leaf))
+        counted = counted_tokens(as_sent(tree.message(index)) for index in recent)
         if counted is not None:
             return counted
         tools = encode_json([(tool.name, tool.description, tool.parameters) for tool in self.agent.tools]).decode()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,9 +21,11 @@ class SessionLockedError(SessionError):
     """Another :class:`Session`, in this process or another, has the file open."""
 
 
-def read_lines(file: Path | int) -> list[bytes]:
-    with open(file, "rb", buffering=1 << 18, closefd=isinstance(file, Path)) as reader:
-        return reader.readlines()
+def read_batches(fd: int) -> Iterator[list[bytes]]:
+    """A file's lines, as many at a time as stay in the processor's cache."""
+    with open(fd, "rb", buffering=1 << 18, closefd=False) as reader:
+        while batch := reader.readlines(1 << 15):
+            yield batch
 
 
 class LineFile:
@@ -45,11 +48,11 @@ class LineFile:
             self.close()
             raise
 
-    def read(self) -> list[bytes]:
-        lines = read_lines(self._fd)
-        self._size = os.lseek(self._fd, 0, os.SEEK_CUR)
-        self._ends_in_newline = not lines or lines[-1].endswith(b"\n")
-        return lines
+    def read(self) -> Iterator[list[bytes]]:
+        self._size = os.fstat(self._fd).st_size  # should it grow meanwhile, appends are refused
+        for batch in read_batches(self._fd):
+            self._ends_in_newline = batch[-1].endswith(b"\n")
+            yield batch
 
     def disown(self, torn: bytes) -> None:
         """Have the first append move ``torn``, the unfinished last line, to a file beside this one."""

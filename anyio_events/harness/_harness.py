@@ -203,8 +203,7 @@ class AgentHarness:
         async def move() -> Entry:
             session, summary = self._session, self._compactor.new_summary()
             if summarize:
-                shared = {node.id for node in session._branch(session._place(entry_id))}
-                left = (as_sent(entry.message) for entry in session.context_entries() if entry.id not in shared)
+                left = (as_sent(entry.message) for entry in session._left_behind(entry_id))
                 await summary.add(filter(None, left))
             old_leaf_id = session.leaf_id
             entry = await session.move_to(entry_id, summary=summary.text)

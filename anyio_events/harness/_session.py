@@ -21,10 +21,12 @@ from ..llm._json import encode_json
 from ..llm._messages import AssistantMessage, Message, UserMessage
 from ..llm._models import REASONING_LEVELS, ReasoningLevel
 from ..llm._serialization import json_form
-from ._entries import Entry, Node, Tree, new_header
-from ._file import LineFile, SessionError, read_lines
+from ._entries import Entry, checked_entry, new_header
+from ._file import LineFile, SessionError, read_batches
+from ._reading import read_tree
 from ._stored_messages import as_sent, message_form, storable
 from ._threads import finish_in_thread
+from ._tree import Tree
 
 _logger = logging.getLogger("anyio_events")
 
@@ -76,7 +78,12 @@ class Session:
         """Return a file as it is now, without locking it. The session can be read and forked, but not changed."""
         session = cls()
         session._path = file = Path(path).absolute()
-        tree = await to_thread.run_sync(lambda: Tree.parse(read_lines(file), path))
+
+        def read() -> Tree:
+            with file.open("rb", buffering=0) as opened:
+                return read_tree(read_batches(opened.fileno()), path)[0]
+
+        tree = await to_thread.run_sync(read)
         session._tree = tree if tree.header else session._tree
         return session
 
@@ -89,10 +96,11 @@ class Session:
             path: A file that doesn't exist yet. By default the copy is in memory.
             at: Copy only the branch that ends in this entry, and not the whole tree.
         """
-        nodes = self._nodes() if at is None else self._branch(self._place(at))
-        header = {name: value for name, value in self._tree.header.items() if name != "parentSession"}
+        tree = self._tree
+        copied = range(len(tree)) if at is None else tree.branch(tree.place(at))
+        header = {name: value for name, value in tree.header.items() if name != "parentSession"}
         header |= new_header(parentSession=str(self._path)) if self._path else new_header()
-        lines = [encode_json(header) + b"\n", *(node.line.rstrip() + b"\n" for node in nodes)]
+        lines = [encode_json(header) + b"\n", *(tree.lines[index].rstrip() + b"\n" for index in copied)]
         return self._opened(None if path is None else Path(path), lines)
 
     @classmethod
@@ -108,15 +116,15 @@ class Session:
 
     def _load(self, path: Path | None, copied: list[bytes] | None) -> None:
         if copied is not None:
-            self._tree = Tree.parse(copied, "the fork")
+            self._tree, _ = read_tree([copied], "the fork")
         if path is None:
             return
         self._path = path.absolute()
         self._file = file = LineFile(self._path, new=copied is not None)
-        tree = Tree.parse(file.read(), path)
-        if tree.torn:
+        tree, torn = read_tree(file.read(), path)
+        if torn:
             _logger.warning("%s ends in an unfinished line; the next write moves it to %s.torn", path, path)
-            file.disown(tree.torn)
+            file.disown(torn)
         if tree.header:
             self._tree = tree
         else:
@@ -148,7 +156,7 @@ class Session:
     @property
     def leaf_id(self) -> str | None:
         """The entry that the next one will follow."""
-        return self._tree.leaf_id
+        return self._tree.id(self._tree.leaf)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -159,13 +167,14 @@ class Session:
     def model(self) -> StoredModel | None:
         """The model that was last chosen on this branch, or that last replied."""
         tree = self._tree
-        for node in tree.ancestry(self.leaf_id):
-            if node.type == "model_change":
-                return _chosen(node.data())
-            if isinstance(reply := tree.message(node), AssistantMessage) and reply.model:
+        for index in tree.ancestry(tree.leaf):
+            if tree.type(index) == "model_change":
+                return _chosen(tree.data(index))
+            if isinstance(reply := tree.message(index), AssistantMessage) and reply.model:
                 # Only the choice that led to a reply says how its model was reached.
-                earlier = (each.data() for each in tree.ancestry(node.id) if each.type == "model_change")
-                choices = map(_chosen, filter(None, chain([tree.latest("model_change")], earlier)))
+                earlier = (tree.data(each) for each in tree.ancestry(index) if tree.type(each) == "model_change")
+                latest = tree.latest("model_change")
+                choices = map(_chosen, chain([latest], earlier) if latest else ())
                 same = (each for each in choices if (each.provider, each.id) == (reply.provider, reply.model))
                 return next(same, StoredModel(reply.provider, reply.model))
         return None
@@ -197,32 +206,23 @@ class Session:
 
     def entries(self, type: str | None = None) -> list[Entry]:
         """The entries of all branches, or those of one type, oldest first."""
-        return [self._tree.entry(node) for node in self._nodes() if type in (None, node.type)]
+        tree = self._tree
+        return [tree.entry(index) for index in range(len(tree)) if type in (None, tree.type(index))]
 
     def branch(self, entry_id: str | None = None) -> list[Entry]:
         """The entries from the root to ``entry_id``, by default the leaf."""
-        return [self._tree.entry(node) for node in self._branch(entry_id or self.leaf_id)]
+        tree = self._tree
+        return [tree.entry(index) for index in tree.branch(tree.index(entry_id) if entry_id else tree.leaf)]
 
     def entry(self, entry_id: str) -> Entry:
         """One entry. Like every method that takes an id, it raises ``KeyError`` for an unknown one."""
-        return self._tree.entry(self._node(entry_id))
+        return self._tree.entry(self._tree.index(entry_id))
 
-    def _node(self, entry_id: str) -> Node:
-        if entry_id not in self._tree.nodes:
-            raise KeyError(f"this session has no entry {entry_id!r}")
-        return self._tree.nodes[entry_id]
-
-    def _place(self, entry_id: str | None) -> str | None:
-        """The record of a move is on no branch, and stands for where it led."""
-        if entry_id is not None and (node := self._node(entry_id)).type == "leaf":
-            return node.data().get("targetId") or None
-        return entry_id
-
-    def _nodes(self) -> list[Node]:
-        return list(self._tree.nodes.values())  # in one step, since a thread may be adding to them
-
-    def _branch(self, entry_id: str | None) -> list[Node]:
-        return list(self._tree.ancestry(entry_id and self._node(entry_id).id))[::-1]
+    def _left_behind(self, entry_id: str | None) -> list[Entry]:
+        """The part of the context that a move to ``entry_id`` would leave."""
+        tree = self._tree
+        shared = set(tree.ancestry(tree.place(entry_id)))
+        return [tree.entry(index) for index in tree.context() if index not in shared]
 
     # Writing
 
@@ -258,7 +258,8 @@ class Session:
         self, summary: str, first_kept_id: str | None, tokens_before: int = 0, *, from_hook: bool = False
     ) -> Entry:
         """Have ``summary`` stand for all before the entry ``first_kept_id``, or with None for all so far."""
-        if first_kept_id is not None and self._node(first_kept_id) not in self._tree.ancestry(self.leaf_id):
+        tree = self._tree
+        if first_kept_id is not None and tree.index(first_kept_id) not in tree.ancestry(tree.leaf):
             raise ValueError(f"the entry {first_kept_id!r} is not on the current branch")
         fields = {"summary": summary, "firstKeptEntryId": first_kept_id or "", "tokensBefore": tokens_before}
         return await self._append("compaction", fields | {"fromHook": from_hook, "replacesSummaries": True})
@@ -270,7 +271,7 @@ class Session:
             entry_id: Where to go.
             summary: What the model should know of the branch that is left.
         """
-        target = self._place(entry_id)
+        target = self._tree.id(self._tree.place(entry_id))
         if not summary:
             return await self._append("leaf", {"targetId": target})
         return await self._append(
@@ -279,7 +280,7 @@ class Session:
 
     async def set_label(self, entry_id: str, label: str | None) -> Entry:
         """Label an entry, or with None take its label away."""
-        return await self._append("label", {"targetId": self._node(entry_id).id, "label": label or ""})
+        return await self._append("label", {"targetId": self.entry(entry_id).id, "label": label or ""})
 
     async def set_name(self, name: str) -> Entry:
         """Name the session."""
@@ -300,15 +301,12 @@ class Session:
     async def _append(self, kind: str, fields: dict[str, Any], message: object = None) -> Entry:
         def append() -> Entry:
             with self._writing:
-                node, data = tree.check(tree.new_line(kind, fields))
+                entry = checked_entry(line := tree.new_line(kind, fields))
                 if self._file is not None:
-                    self._file.append(node.line)
+                    self._file.append(line)
                 elif self._path is not None:
                     raise SessionError(f"{self._path} isn't open for writing; use 'async with Session.open(path)'")
-                if message is not None:
-                    tree.messages[node.id] = message
-                tree.add(node, data)
-                return tree.entry(node)
+                return tree.append(line, entry, message)
 
         tree = self._tree
         if self._path is None:

@@ -18,6 +18,7 @@ from ..llm._serialization import _Assistant, _Result, _User, json_form
 
 MessageForm = _User | _Assistant | _Result
 
+_FORMS: dict[str, type[MessageForm]] = {"assistant": _Assistant, "toolResult": _Result}
 _MAX_DEPTH = 200
 _USER_BLOCKS = (TextContent.type, ImageContent.type)
 _BLOCKS = {
@@ -71,15 +72,15 @@ def load_message(data: dict[str, Any]) -> object:
         content = msgspec.convert(data, _Shell).text()
     elif isinstance(content, list):
         content = [block for block in content if not _is_from_the_future(block, _BLOCKS[role])]
-    known = {**_UNSTATED, **data, "content": content, "role": role if role in ("assistant", "toolResult") else "user"}
+    shape, role = (_FORMS[role], role) if role in _FORMS else (_User, "user")
+    known = {**(_UNSTATED if shape is _Assistant else {}), **data, "content": content, "role": role}
     if isinstance(timestamp := data.get("timestamp"), float):
         known["timestamp"] = int(timestamp)
     if isinstance(usage := data.get("usage"), dict):
         known["usage"] = _known_usage(usage)
     if isinstance(reason := data.get("stopReason"), str) and reason not in get_args(StopReason):
         known |= {"stopReason": "stop", "rawStopReason": reason}
-    form: MessageForm = msgspec.convert(known, MessageForm, strict=False)
-    return form.load()
+    return msgspec.convert(known, shape, strict=False).load()
 
 
 def _known_usage(usage: dict[str, Any]) -> dict[str, Any]:

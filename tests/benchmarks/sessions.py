@@ -20,8 +20,7 @@ from tests.benchmarks.session_files import chat, coding, write_session
 from tests.harness.pi import MISSING, SESSIONS, run_pi
 
 SIZES = (1_000, 10_000, 100_000)
-TURNS = 3
-REPEATS = 5
+TURNS = 5
 APPENDS = 200
 STEPS = {"opening": min, "whole": min, "appends": statistics.median}
 
@@ -56,12 +55,12 @@ def digest_of(messages):
     return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
-async def measure(path):
+async def measure(path, repeats):
     def since(start):
         return (time.perf_counter() - start) * 1000
 
     result = {step: [] for step in STEPS}
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         gc.collect()
         start = time.perf_counter()
         async with Session.open(path) as session:
@@ -78,12 +77,12 @@ async def measure(path):
     return result
 
 
-def compare(original):
+def compare(original, repeats):
     """Our times and pi's, by step."""
     path = original.with_name("copy.jsonl")
     contenders = (
-        lambda: anyio.run(measure, path),
-        lambda: run_pi(SESSIONS + PI, path=path, repeats=REPEATS, appends=APPENDS),
+        lambda: anyio.run(measure, path, repeats),
+        lambda: run_pi(SESSIONS + PI, path=path, repeats=repeats, appends=APPENDS),
     )
     times, digests = [{step: [] for step in STEPS} for _ in contenders], set()
     for _ in range(TURNS):
@@ -98,6 +97,10 @@ def compare(original):
     return times
 
 
+def figure(milliseconds):
+    return f"{milliseconds:,.{(milliseconds < 100) + (milliseconds < 10)}f}"
+
+
 def main():
     if MISSING:
         sys.exit(f"This benchmark {MISSING}.")
@@ -107,10 +110,10 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             write_session(path := Path(folder, "session.jsonl"), kind, size)
             cells = [f"{kind.__name__}, {size:,} entries, {path.stat().st_size / 1e6:.3g} MB"]
-            ours, theirs = compare(path)
+            ours, theirs = compare(path, repeats=max(4, 30_000 // size))
         for step, pick in STEPS.items():
             mine, pis = pick(ours[step]), pick(theirs[step])
-            cells += [f"{mine:#.4g} / {pis:#.4g}", f"{pis / mine:.2f}"]
+            cells += [f"{figure(mine)} / {figure(pis)}", f"{pis / mine:.2f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

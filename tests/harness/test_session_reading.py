@@ -1,0 +1,118 @@
+"""Files of any shape, read in batches of any size, against a plain account of what their lines mean."""
+
+import json
+import random
+
+import pytest
+
+from anyio_events.harness import Session, SessionError, _file, _session
+from tests.harness.support import texts
+
+pytestmark = pytest.mark.anyio
+HEADER = b'{"type":"session","version":3,"id":"s"}\n'
+
+
+def line_of(entry):
+    return json.dumps({"timestamp": "t", **entry}, ensure_ascii=False).encode() + b"\n"
+
+
+def said(entry_id, parent_id):
+    message = {"role": "user", "content": f"é{entry_id}"}
+    return {"type": "message", "id": entry_id, "parentId": parent_id, "message": message}
+
+
+def random_entries(rng):
+    entries, places = [], [None]
+    for entry_id in map(str, range(rng.randint(2, 40))):
+        entry = said(entry_id, places[-1] if rng.random() < 0.8 else rng.choice(places))
+        kind = rng.choices(["message", "custom", "leaf"], [6, 1, 1])[0]
+        entries.append(entry | {"type": kind, "targetId": rng.choice(places)})
+        places += [] if kind == "leaf" else [entry_id]
+    return entries
+
+
+@pytest.fixture
+def in_batches(monkeypatch):
+    def use(size):
+        def read_batches(fd):
+            lines = [line for batch in _file.read_batches(fd) for line in batch]
+            return (lines[start : start + size] for start in range(0, len(lines), size))
+
+        monkeypatch.setattr(_session, "read_batches", read_batches)
+
+    return use
+
+
+def save(path, lines, rng):
+    """With blank lines here and there. Returns the number of each line."""
+    saved, numbers = [], []
+    for line in [HEADER, *lines]:
+        saved += [b"\r\n"] * rng.choice([0, 0, 0, 1, 2]) + [line]
+        numbers.append(len(saved))
+    path.write_bytes(b"".join(saved))
+    return numbers[1:]
+
+
+async def test_the_tree_is_what_the_lines_say(path, in_batches):
+    for rng in map(random.Random, range(100)):
+        entries = random_entries(rng)
+        save(path, map(line_of, entries), rng)
+        in_batches(rng.randint(1, 50))
+        session = await Session.read(path)
+        assert [(each.type, each.id, each.parent_id) for each in session.entries()] == [
+            (each["type"], each["id"], each["parentId"]) for each in entries
+        ]
+        at = entries[-1]["targetId" if entries[-1]["type"] == "leaf" else "id"]
+        assert session.leaf_id == at
+        expected = []
+        while at is not None:
+            expected += [f"é{at}"] * (entries[int(at)]["type"] == "message")
+            at = entries[int(at)]["parentId"]
+        assert texts(session) == expected[::-1]
+
+
+@pytest.mark.parametrize(
+    ("damage", "why"),
+    [
+        (lambda entry: line_of(entry | {"id": "0"}), "already taken"),
+        (lambda entry: line_of(entry | {"parentId": entry["id"]}), "not an earlier entry"),
+        (lambda entry: line_of(entry | {"parentId": str(int(entry["id"]) + 1)}), "not an earlier entry"),
+        (lambda entry: line_of(entry | {"type": "leaf", "targetId": entry["id"]}), "not an earlier entry"),
+        (lambda entry: line_of(entry | {"more": "?"}).replace(b"?", b"\xff"), "not UTF-8"),
+        (lambda entry: line_of(entry)[:-9] + b"\n", "not JSON"),
+    ],
+    ids=["repeated id", "its own parent", "a later parent", "a move to itself", "encoding", "cut"],
+)
+async def test_damage_is_named_wherever_it_lies(path, in_batches, damage, why):
+    for rng in map(random.Random, range(30)):
+        entries = random_entries(rng)
+        bad = rng.randrange(1, len(entries))
+        numbers = save(path, [(damage if n == bad else line_of)(each) for n, each in enumerate(entries)], rng)
+        in_batches(rng.randint(1, 50))
+        with pytest.raises(SessionError, match=f"line {numbers[bad]} is damaged: .*{why}"):
+            await Session.read(path)
+
+
+async def test_of_two_bad_links_the_first_is_named(path):
+    entries = said("a", None), said("d", "a"), said("c", "b"), said("d", "c")
+    path.write_bytes(HEADER + b"".join(map(line_of, entries)))
+    with pytest.raises(SessionError, match="line 4 is damaged: it refers to 'b'"):
+        await Session.read(path)
+
+
+@pytest.mark.parametrize("split", [2, 3, 4])
+async def test_a_reader_that_overtakes_the_writer_sees_no_damage(path, monkeypatch, split):
+    # The file ends in the middle of a line, and then goes on.
+    late = line_of(said("b", "a"))
+    lines = [HEADER, line_of(said("a", None)), late[:30], late[30:], line_of(said("c", "b"))]
+    monkeypatch.setattr(_session, "read_batches", lambda fd: [lines[:split], lines[split:]])
+    path.touch()
+    assert texts(await Session.read(path)) == ["éa"]
+
+
+async def test_a_file_of_many_batches_can_be_continued(path):
+    lines = [line_of(said(str(n), str(n - 1) if n else None)) for n in range(3000)]
+    path.write_bytes(HEADER + b"".join(lines)[:-9])
+    async with Session.open(path) as session:
+        await session.append_message("more")
+    assert texts(await Session.read(path)) == [*(f"é{n}" for n in range(2999)), "more"]
