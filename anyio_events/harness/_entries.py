@@ -31,7 +31,7 @@ class Envelope(msgspec.Struct, rename="camel", gc=False):
 
 
 class _PlainMessage(Envelope):
-    """Nearly every line is one of these, and is checked in a single call."""
+    """Nearly every line is one of these, and is read in a single call."""
 
     type: Literal["message"]
     message: MessageForm
@@ -82,7 +82,7 @@ _SHAPES: dict[str, type[Envelope]] = {
     "compaction": _Compaction,
     "branch_summary": _BranchSummary,
 }
-decode_plain = msgspec.json.Decoder(_PlainMessage).decode
+_decode_plain = msgspec.json.Decoder(_PlainMessage).decode
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -143,7 +143,7 @@ def checked_entry(line: bytes) -> Envelope:
 def message_of(line: bytes) -> object:
     """What a checked line, of a type that is ``WITH_A_MESSAGE``, adds to the history."""
     try:
-        return decode_plain(line).message.load()
+        return _decode_plain(line).message.load()
     except ValueError:
         return _message_in(parse_line(line))
 

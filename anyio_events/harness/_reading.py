@@ -12,8 +12,9 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Any
 
-from ._entries import Envelope, checked_entry, checked_header, decode_plain
+from ._entries import Envelope, checked_entry, checked_header
 from ._file import SessionError
+from ._skimming import skim
 from ._tree import BadLinkError, Tree
 
 _HEADER_START = b'{"type":"session"'
@@ -42,11 +43,11 @@ class _Reader:
     def read(self, batch: list[bytes]) -> None:
         ids, lines = self.ids, self.lines
         previous = ids[-1] if ids else None
-        utf8 = _is_utf8(b"".join(batch))  # decode_plain doesn't look inside the fields that we don't know
+        utf8 = _is_utf8(b"".join(batch))
         quick = utf8 and bool(self.header)
         for line in batch:
             try:
-                plain = decode_plain(line) if quick else None
+                plain = skim(line) if quick else None
             except (ValueError, RecursionError):
                 plain = None
             if plain is None:

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from anyio_events import AssistantMessage, ThinkingContent, ToolResultMessage, UserMessage, to_json
 from anyio_events.harness import Session, SessionError, _file, _session
 from tests.harness.support import texts
 
@@ -91,6 +92,31 @@ async def test_damage_is_named_wherever_it_lies(path, in_batches, damage, why):
         in_batches(rng.randint(1, 50))
         with pytest.raises(SessionError, match=f"line {numbers[bad]} is damaged: .*{why}"):
             await Session.read(path)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        UserMessage("marker"),
+        ToolResultMessage("id", "tool", "marker"),
+        AssistantMessage("marker"),
+        AssistantMessage([ThinkingContent("marker")]),
+    ],
+    ids=["question", "result", "reply", "thinking"],
+)
+async def test_a_text_is_checked_on_opening(path, message):
+    line = line_of(said("a", None) | {"message": json.loads(to_json(message))})
+
+    def with_text(text):
+        path.write_bytes(HEADER + line.replace(b'"marker"', text))
+        return Session.read(path)
+
+    for text in b"5", b"null", b'["a"]', b'{"a":"b"}', b'"\\x"', b'"\\u12"', b'"\\ud83d\\u12"', b'"\t"', b'"\xe9"':
+        with pytest.raises(SessionError, match="line 2 is damaged"):
+            await with_text(text)
+    for text, meant in (b' "\\u00e9\\n"', "é\n"), (b'"\\ud83d!"', "\ufffd!"), (b'"\\udc00"', "\ufffd"), (b'""', ""):
+        [block] = (await with_text(text)).messages()[0].content
+        assert getattr(block, block.type) == meant
 
 
 async def test_of_two_bad_links_the_first_is_named(path):
