@@ -112,7 +112,7 @@ class Exchange:
                     await call_hook(on_response, ResponseInfo(reply.status, reply.headers))
                 watchdog.feed()
                 if not 200 <= reply.status < 300:
-                    raise await _refusal(reply, watchdog)
+                    raise await _refusal(reply, watchdog, self.vendor)
                 try:
                     return await self._read(reply, watchdog)
                 finally:  # The reader may have its terminal event, and leave its block, before this task wakes.
@@ -205,12 +205,16 @@ async def _read_some(reply: Reply, watchdog: _Watchdog) -> bytes:
     return body[:_MAX_ERROR_BYTES]
 
 
-async def _refusal(reply: Reply, watchdog: _Watchdog) -> ReplyError:
+async def _refusal(reply: Reply, watchdog: _Watchdog, vendor: Vendor) -> ReplyError:
     if 300 <= reply.status < 400:
         target = reply.headers.get("location", "nowhere").partition("?")[0]
         text = f"HTTP {reply.status}: redirected to {target}; keys never follow redirects, so change base_url"
         return ReplyError(text, Failure("invalid_request", reply.status))
-    return ReplyError.from_payload(await _read_some(reply, watchdog), status=reply.status, headers=reply.headers)
+    body = await _read_some(reply, watchdog)
+    if vendor.silent_overflow and reply.status == 400 and reply.finished and not body:
+        text = f"HTTP 400 with no body, which is how {vendor.name} refuses a prompt that is too long"
+        return ReplyError(text, Failure("context_overflow", reply.status))
+    return ReplyError.from_payload(body, status=reply.status, headers=reply.headers)
 
 
 def _is_not_a_stream(opening: bytes, reply: Reply) -> bool:

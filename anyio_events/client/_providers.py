@@ -110,6 +110,7 @@ class Vendor:
         quirks: How it differs from its API's plain behaviour. Each wire reads the names that it knows.
         models: Gives its catalogue, by id. It is called for each request, so it should cache.
         authorize: Completes each attempt, say with a cloud's address or signature, or raises :class:`ReplyError`.
+        silent_overflow: Whether it refuses a prompt that is too long with an HTTP 400 that has no body.
     """
 
     name: str
@@ -121,3 +122,4 @@ class Vendor:
     quirks: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
     models: Callable[[], Mapping[str, Model]] = dict
     authorize: Callable[[Outgoing], Awaitable[Outgoing]] | None = None
+    silent_overflow: bool = False

@@ -136,7 +136,7 @@ _ALL = [
             "session_header": "x-affinity",
         },
     ),
-    _vendor("cerebras", _CHAT, "https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),
+    _vendor("cerebras", _CHAT, "https://api.cerebras.ai/v1", "CEREBRAS_API_KEY", silent_overflow=True),
     _vendor(
         "zai",
         _CHAT,

@@ -5,7 +5,7 @@ import httpx
 import pytest
 import trio.testing
 
-from anyio_events import Client, Model, Usage
+from anyio_events import Client, Model, Usage, get_model
 from anyio_events.client import _exchange
 from anyio_events.testing import LoopbackServer, ScriptedReply, ServerResponse, check_protocol, encode_reply
 from tests.core.support import read_all
@@ -202,3 +202,10 @@ def test_an_address_needs_its_scheme():
 async def test_iterating_without_entering_names_the_fix():
     with pytest.raises(RuntimeError, match="async with"):
         await read_all(Client().stream(ANTHROPIC, "Hi"))
+
+
+@pytest.mark.parametrize(("fault", "kind"), [(None, "context_overflow"), ("close", "invalid_request")])
+async def test_a_body_that_was_lost_is_not_a_silent_overflow(client, fault, kind):
+    async with LoopbackServer(ServerResponse(b"", 400, fault=fault)) as server:
+        message = await client.complete(get_model("cerebras/m", base_url=server.url), "Hi", api_key="key")
+    assert message.failure.kind == kind

@@ -97,6 +97,22 @@ async def test_azure_prefers_the_models_address_and_sends_an_entra_token_as_a_be
     assert (sent.headers["authorization"], sent.headers.get("api-key")) == ("Bearer eyJhbGc.e30.c2ln", None)
 
 
+@pytest.mark.parametrize(
+    ("vendor", "status", "body", "kind"),
+    [
+        ("cerebras", 400, b"", "context_overflow"),
+        ("cerebras", 413, b"", "context_overflow"),
+        ("cerebras", 400, b'{"message": "Unknown field"}', "invalid_request"),
+        ("cerebras", 404, b"", "invalid_request"),
+        ("groq", 400, b"", "invalid_request"),
+    ],
+)
+async def test_a_refusal_with_no_body_is_an_overflow_where_the_vendor_means_that(vendor, status, body, kind):
+    events, _ = await exchange(f"{vendor}/m", body, status=status, headers={"x-request-id": "r"})
+    failure = events[-1].error.failure
+    assert (failure.kind, failure.status, failure.retryable, failure.request_id) == (kind, status, False, "r")
+
+
 async def test_azure_without_an_address_names_the_variable():
     events, sent = await exchange("azure/d")
     assert sent is None
