@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from types import MappingProxyType
 from typing import Any, TypeVar, Unpack
@@ -84,6 +84,7 @@ class Agent:
         self._keyring = Keyring(options.get("api_keys") or {})
         settings = {name: value for name, value in options.items() if name in SimpleSettings.__optional_keys__}
         self._settings = self._keyring.keep(self.model, settings)
+        self._screens_prompts: Callable[[], bool] = lambda: True  # the harness's before_run often only keeps books
 
     # What the next request is made of
 
@@ -170,6 +171,8 @@ class Agent:
                 return await self._loop.drive(messages)
             finally:
                 self._loop = None
+                self._steering.taken.clear()
+                self._follow_ups.taken.clear()
 
         return Run(self._audience, drive, has_reader=has_reader)
 
@@ -200,6 +203,7 @@ class Agent:
                 raise RuntimeError("wait_for_idle() would never return here: the run is waiting for this code")
             with suppress(NoResultError):
                 await run.result()
+        await self._audience.deliver_while_idle()
 
     # Stopping and steering
 
@@ -256,6 +260,11 @@ class Agent:
         return self._audience.subscribe(listener)
 
     # For the harness
+
+    def _put_back(self, unsaved: Collection[int]) -> None:
+        """Return to their queues the messages, by ``id()``, that this run took from them."""
+        self._steering.put_back(unsaved)
+        self._follow_ups.put_back(unsaved)
 
     def _emit_nowait(self, event: object) -> None:
         """Queue an event for the listeners and the stream. If idle, it waits for :meth:`_emit` or a run."""

@@ -53,10 +53,7 @@ class Loop:
 
     async def drive(self, prompt: list[AgentMessage]) -> list[AgentMessage]:
         agent, run = self._agent, self._run
-        if agent.hooks.before_run is not None and not run.stopped:
-            with run.guard():
-                answer = await call_hook(agent.hooks.before_run, list(prompt))
-                prompt = prompt if answer is None else as_messages(answer)
+        prompt = await self._before_run(prompt)
         await run.emit(AgentStartEvent())
         reason: EndReason = "aborted"
         with run.guard(math.inf):
@@ -72,6 +69,18 @@ class Loop:
             with run.guard(agent._audience.grace):
                 await call_hook(agent.hooks.after_run, end)
         return self._added
+
+    async def _before_run(self, prompt: list[AgentMessage]) -> list[AgentMessage]:
+        """A hook may be there to refuse or redact, so what it hasn't passed is left out: the next run would send it."""
+        agent, hook = self._agent, self._agent.hooks.before_run
+        if hook is None:
+            return prompt
+        unanswered = [] if agent._screens_prompts() else prompt
+        if not self._run.stopped:
+            with self._run.guard():
+                answer = await call_hook(hook, list(prompt))
+                return prompt if answer is None else as_messages(answer)
+        return unanswered
 
     async def _turns(self, incoming: list[AgentMessage]) -> EndReason:
         agent, run = self._agent, self._run

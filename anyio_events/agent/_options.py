@@ -53,7 +53,8 @@ class Hooks:
     that raises aborts the run, and its exception comes out of ``prompt()``.
 
     Attributes:
-        before_run: Gets the prompt's messages, before ``agent_start``, and may return others.
+        before_run: Gets the prompt's messages, before ``agent_start``, and may return others. If it fails, or a stop
+            comes before its answer, the prompt is left out of the history.
         before_request: Gets a :class:`NextRequest`, and may return another.
         before_tool: Gets each valid call, one at a time, and may wait for a person. It may return other arguments,
             which are validated again, or a :class:`ToolResult`, which blocks the call and is its answer.

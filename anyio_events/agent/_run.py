@@ -61,11 +61,19 @@ class Audience:
         self._delivering = True
         try:
             while self.outbox and self.run is None:
-                event = self.outbox.popleft()
-                for listener in self.listeners.values():
-                    await call_hook(listener, event)
+                await self._tell(iter(self.listeners.values()), self.outbox.popleft())
         finally:
             self._delivering = False
+
+    async def _tell(self, listeners: Iterator[Listener], event: object) -> None:
+        try:
+            for listener in listeners:
+                await call_hook(listener, event)
+        except (Exception, anyio.get_cancelled_exc_class()):
+            # What it announces has happened, so the others hear of it all the same.
+            with anyio.move_on_after(self.grace, shield=True):
+                await self._tell(listeners, event)
+            raise
 
     def check_idle(self) -> None:
         if self.run is not None:
@@ -88,6 +96,7 @@ class Run(EventStream[Any, Any]):
         self._error: BaseException | None = None
 
         self._delivering = False
+        self._earlier_events = 0  # left from when the agent was idle: for the listeners, and not for this stream
         self._couriers: list[Any] = []
         self._delivered: anyio.Event | None = None
         self._failed: set[object] = set()
@@ -98,6 +107,7 @@ class Run(EventStream[Any, Any]):
         if not self._entered:
             self._audience.check_idle()
             self._audience.run = self
+            self._earlier_events = len(self._audience.outbox)
             # An abort from a thread arrives in a bare callback, where anyio can't tell which back end is running.
             self._now = current_token().backend_class.current_time
         return await super().__aenter__()
@@ -256,7 +266,9 @@ class Run(EventStream[Any, Any]):
                     except BaseException as error:
                         self._failed.add(token)
                         self.fail(error)
-                if self.has_reader:
+                if self._earlier_events:
+                    self._earlier_events -= 1
+                elif self.has_reader:
                     self.push(event)
         finally:
             self._delivering = False

@@ -65,10 +65,10 @@ def message_tokens(message: object) -> int:
 
 
 def counted_tokens(newest_first: Iterable[object]) -> int | None:
-    """The vendor's latest count of the context, plus a guess at what came after. None if there is no count."""
+    """The vendor's latest count of the context, plus a guess at what came after. None if there is none but 0."""
     later = 0
     for message in newest_first:
-        if isinstance(message, AssistantMessage) and message.usage.final:
+        if isinstance(message, AssistantMessage) and message.usage.final and message.usage.total_tokens:
             return message.usage.total_tokens + later
         later += message_tokens(message)
     return None

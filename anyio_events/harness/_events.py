@@ -39,7 +39,10 @@ class StartChange:
 
 @attrs.frozen
 class BeforeAgentStartEvent:
-    """A run is about to start with these ``messages``. A handler may return a :class:`StartChange`."""
+    """A run is about to start with these ``messages``. A handler may return a :class:`StartChange`.
+
+    If a handler raises, or a stop comes before all have answered, the prompt is neither stored nor sent.
+    """
 
     type: ClassVar[Literal["before_agent_start"]] = "before_agent_start"
     messages: tuple[AgentMessage, ...]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 _PRIVATE = 0o600
 _APPEND = os.O_RDWR | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+_open_files: set[LineFile] = set()
 
 
 class SessionError(Exception):
@@ -35,6 +36,7 @@ class LineFile:
         self.path = path
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         self._fd = os.open(path, _APPEND | (os.O_EXCL if new else 0), _PRIVATE)
+        _open_files.add(self)
         self._size = 0
         self._torn = b""
         self._ends_in_newline = True
@@ -48,6 +50,19 @@ class LineFile:
             self.close()
             raise
 
+    @classmethod
+    def create(cls, path: Path, lines: bytes) -> LineFile:
+        """A file that doesn't exist yet. If ``lines`` can't be written, it still doesn't."""
+        file = cls(path, new=True)
+        try:
+            file.append(lines)
+        except BaseException:
+            file.close()
+            with suppress(OSError):
+                path.unlink()
+            raise
+        return file
+
     def read(self) -> Iterator[list[bytes]]:
         self._size = os.fstat(self._fd).st_size  # should it grow meanwhile, appends are refused
         for batch in read_batches(self._fd):
@@ -59,6 +74,8 @@ class LineFile:
         self._torn = torn
 
     def append(self, lines: bytes) -> None:
+        if self not in _open_files:
+            raise SessionError(f"{self.path} was opened by the process that forked this one")
         status = os.fstat(self._fd)
         if status.st_size != self._size or not status.st_nlink:
             raise SessionError(f"{self.path} was changed or removed while it was open; open it again")
@@ -79,8 +96,13 @@ class LineFile:
         self._size += len(data)
         self._ends_in_newline = self._written = True
 
-    def close(self) -> None:
-        os.close(self._fd)
+    def close(self, *, unlock: bool = True) -> None:
+        if self in _open_files:
+            _open_files.remove(self)
+            if unlock and sys.platform != "win32":
+                with suppress(OSError):  # a child that was just forked may still share the lock
+                    fcntl.flock(self._fd, fcntl.LOCK_UN)
+            os.close(self._fd)
 
     def _prepare(self) -> None:
         if self._torn:
@@ -139,3 +161,10 @@ else:
         except BlockingIOError:
             return False
         return True
+
+    def _leave_to_parent() -> None:
+        """A forked child, such as a worker of multiprocessing, would hold its parent's locks while it lived."""
+        for file in list(_open_files):
+            file.close(unlock=False)
+
+    os.register_at_fork(after_in_child=_leave_to_parent)

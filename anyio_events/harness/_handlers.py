@@ -66,6 +66,9 @@ class Handlers:
 
         return remove
 
+    def screen_prompts(self) -> bool:
+        return bool(self._by_kind[BeforeAgentStartEvent])
+
     async def start(self, messages: list[AgentMessage], system_prompt: str | None) -> BeforeAgentStartEvent:
         def change(event: BeforeAgentStartEvent, answer: StartChange) -> BeforeAgentStartEvent:
             prompt = event.system_prompt if answer.system_prompt is None else answer.system_prompt

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar, Unpack, cast, overload
 
-import anyio
 import attrs
 
 from ..agent import (
@@ -20,7 +19,6 @@ from ..agent import (
     AgentTool,
     EndReason,
     Hooks,
-    MessageEndEvent,
     NextRequest,
     Prompt,
     Queued,
@@ -42,10 +40,12 @@ from ._compactor import Compactor
 from ._entries import Entry
 from ._events import Block, HarnessEvent, StartChange
 from ._handlers import Handlers
-from ._models import resume, to_stored
+from ._models import resume
+from ._recorder import Recorder
 from ._resources import Resources, offer_skills
 from ._session import Session
 from ._stored_messages import as_sent
+from ._threads import past_stopping
 
 E = TypeVar("E")
 R = TypeVar("R")
@@ -60,6 +60,7 @@ class _RunState:
     abort_announced: bool = False
     compact_early: bool = True
     retried: bool = False
+    from_next_turn: Sequence[AgentMessage] = ()
 
 
 class AgentHarness:
@@ -108,7 +109,8 @@ class AgentHarness:
         self._agent = agent = Agent(resume(session.model, options) if model is None else model, tools=tools, **options)
         self._handlers = Handlers(agent)
         self._compactor = Compactor(agent, session, self._handlers, compaction or CompactionSettings())
-        agent.subscribe(self._record)
+        self._recorder = Recorder(agent, session)
+        agent._screens_prompts = self._handlers.screen_prompts
         agent.hooks = Hooks(
             before_run=self._before_run,
             before_request=self._before_request,
@@ -129,7 +131,8 @@ class AgentHarness:
 
         Raises:
             RuntimeError: The harness is busy.
-            OSError: The session could not be written. The run was stopped there.
+            OSError: The session could not be written. The run was stopped there, and what it had taken from the
+                queues but not stored is back in them.
             Exception: Whatever a listener or a handler raised.
         """
         return await self._loaded_agent().prompt(prompt)
@@ -167,7 +170,10 @@ class AgentHarness:
         self._agent.stop_after_turn()
 
     async def wait_for_idle(self) -> None:
-        """Wait until nothing is going on. Cancelling it leaves the run alone. In a handler or tool, it raises."""
+        """Wait until nothing is going on, and deliver any events that were announced while idle.
+
+        Cancelling it leaves the run alone. In a handler or tool, it raises.
+        """
         await self._agent.wait_for_idle()
 
     # The session
@@ -175,7 +181,8 @@ class AgentHarness:
     async def compact(self, instructions: str | None = None) -> Entry | None:
         """Have a summary stand for the older part of the context. Nothing is deleted.
 
-        If this fails or is cancelled, the session is as it was.
+        If this fails or is stopped, the session is as it was. A stop during the one write at its end comes too late:
+        the entry is stored and announced.
 
         Args:
             instructions: What the summary should take care over.
@@ -206,7 +213,7 @@ class AgentHarness:
                 left = (as_sent(entry.message) for entry in session._left_behind(entry_id))
                 await summary.add(filter(None, left))
             old_leaf_id = session.leaf_id
-            entry = await session.move_to(entry_id, summary=summary.text)
+            entry = await past_stopping(lambda: session.move_to(entry_id, summary=summary.text))
             self._agent._emit_nowait(events.SessionTreeEvent(old_leaf_id, session.leaf_id, summary.text or None))
             return entry
 
@@ -272,14 +279,14 @@ class AgentHarness:
     async def set_model(self, model: Model | str) -> None:
         """Store the choice, and use ``model`` from the next turn. A key stays with the address it was given for."""
         model = resolve_model(model)
-        previous = await self._choose("model", model)
+        previous = await self._recorder.choose("model", model)
         await self._agent._emit(events.ModelUpdateEvent(model, previous))
 
     async def set_thinking_level(self, level: ReasoningLevel) -> None:
         """Store the choice, and use it as the ``reasoning`` setting from the next turn."""
         if level not in REASONING_LEVELS:
             raise ValueError(f"level must be one of {', '.join(REASONING_LEVELS)}, not {level!r}")
-        previous = await self._choose("reasoning", level)
+        previous = await self._recorder.choose("reasoning", level)
         await self._agent._emit(events.ThinkingLevelUpdateEvent(level, previous))
 
     async def set_tools(self, tools: Iterable[AgentTool]) -> None:
@@ -373,46 +380,14 @@ class AgentHarness:
         queued = self.queued
         self._agent._emit_nowait(events.QueueUpdateEvent(queued.steering, queued.follow_up, tuple(self._next_turn)))
 
-    def _record(self, event: object) -> Awaitable[None] | None:
-        return self._store(event) if isinstance(event, MessageEndEvent | TurnEndEvent) else None
-
-    async def _store(self, event: MessageEndEvent | TurnEndEvent) -> None:
-        # Past any listener's grace: what arrived is kept. If this raises, the run stops and we hear no more of it, so
-        # the session never has a gap.
-        with anyio.CancelScope(shield=True):
-            if isinstance(event, MessageEndEvent):
-                await self._session.append_message(event.message)
-            else:
-                # A reply counts as a choice of model, and may have come after set_model().
-                await self._store_choices()
-                self._agent._emit_nowait(events.SavePointEvent(self._session.leaf_id))
-
-    async def _choose(self, name: str, value: object) -> Any:
-        """The agent changes first, or a turn that ended during the write would store the old choice after it."""
-        previous = getattr(self._agent, name)
-        setattr(self._agent, name, value)
-        try:
-            await self._store_choices()
-        except BaseException:
-            setattr(self._agent, name, previous)
-            raise
-        return previous
-
-    async def _store_choices(self) -> None:
-        stored = None
-        while stored != (self.model, self.thinking_level):  # Another task may change them during a write.
-            stored = model, level = self.model, self.thinking_level
-            await self._session._choose_model(to_stored(model))
-            if level is not None:
-                await self._session._choose_thinking_level(level)
-
     async def _before_run(self, prompt: list[AgentMessage]) -> Prompt:
-        await self._store_choices()
+        await self._recorder.store_choices()
         waiting, own = list(self._next_turn), self.system_prompt
         start = await self._handlers.start(waiting + prompt, own)
         self._run.system_prompt = None if start.system_prompt == own else start.system_prompt
         if waiting:  # only now, when nothing can come between the queue and the history
             del self._next_turn[: len(waiting)]
+            self._run.from_next_turn = waiting
             self._announce_queues()
         return start.messages
 
@@ -432,6 +407,11 @@ class AgentHarness:
         return "retry" if self._run.retried else None
 
     def _after_run(self, end: AgentEndEvent) -> None:
+        if unsaved := set(map(id, self._recorder.end_run(end))):
+            self._agent._put_back(unsaved)
+            if waiting := [message for message in self._run.from_next_turn if id(message) in unsaved]:
+                self._next_turn[:0] = waiting
+                self._announce_queues()
         if end.reason == "aborted" and not self._run.abort_announced:
             self._agent._emit_nowait(events.AbortEvent())
         self._run = _RunState(abort_announced=True)

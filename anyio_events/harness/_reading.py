@@ -74,6 +74,7 @@ class _Reader:
                 self.header = checked_header(text)
         except (ValueError, RecursionError) as error:
             if not self._is_torn(line, error):
+                self.tree()  # a bad link on an earlier line comes first
                 raise self._refusal(index, error) from None
             self.torn = line
         self.gaps.append(index)

@@ -94,7 +94,8 @@ class Session:
 
         Args:
             path: A file that doesn't exist yet. By default the copy is in memory.
-            at: Copy only the branch that ends in this entry, and not the whole tree.
+            at: Copy only the branch that ends in this entry, and not the whole tree. A label or a name is an
+                entry too, so those given later stay behind.
         """
         tree = self._tree
         copied = range(len(tree)) if at is None else tree.branch(tree.place(at))
@@ -120,7 +121,10 @@ class Session:
         if path is None:
             return
         self._path = path.absolute()
-        self._file = file = LineFile(self._path, new=copied is not None)
+        if copied is not None:
+            self._file = LineFile.create(self._path, b"".join(copied))
+            return
+        self._file = file = LineFile(self._path)
         tree, torn = read_tree(file.read(), path)
         if torn:
             _logger.warning("%s ends in an unfinished line; the next write moves it to %s.torn", path, path)
@@ -128,7 +132,7 @@ class Session:
         if tree.header:
             self._tree = tree
         else:
-            file.append(b"".join(copied) if copied else encode_json(self._tree.header) + b"\n")
+            file.append(encode_json(self._tree.header) + b"\n")
 
     def _close(self) -> None:
         with self._writing:

@@ -93,7 +93,7 @@ async def test_a_stop_gets_past_a_hook_that_waits_for_ever(name):
 
     agent = Agent(ScriptedModel(call("echo"), "ok"), tools=[echo], hooks=Hooks(**{name: hook}), grace=0.01)
     events = record(agent)
-    assert (await agent.prompt("go"))[0].text == "go"
+    assert ("go" in texts(await agent.prompt("go"))) == (name != "before_run")
     check_run(events)
 
 

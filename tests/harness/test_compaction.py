@@ -221,3 +221,10 @@ async def test_a_summary_that_was_cut_short_is_only_a_last_resort():
     assert harness.session.entries() == before
     assert (await harness.prompt("Go on."))[-1].text == "Fine."
     assert "The user wants" in harness.messages[0].text
+
+
+async def test_a_count_of_zero_is_no_count():
+    session = await chat()
+    guess = AgentHarness(ScriptedModel(), session=session).context_tokens
+    await session.append_message(AssistantMessage("Fine.", usage=Usage(final=True)))
+    assert AgentHarness(ScriptedModel(), session=session).context_tokens > guess > 1000

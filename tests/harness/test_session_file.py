@@ -2,6 +2,7 @@ import asyncio
 import codecs
 import errno
 import os
+import select
 import subprocess
 import sys
 import threading
@@ -217,6 +218,53 @@ async def test_a_lock_dies_with_its_process(path):
         finally:
             holder.kill()
     assert b"mine" in await written(path, "mine")
+
+
+FORK = """
+import anyio, os, sys
+from anyio_events.harness import Session, SessionError
+async def main():
+    async with Session.open(sys.argv[1]) as session:
+        if os.fork() == 0:
+            try:
+                session._file.append(b"")
+            except SessionError as error:
+                print(error, flush=True)
+            os.read(0, 1)
+            os._exit(0)
+        if sys.argv[2] == "dies":
+            os._exit(0)
+    async with Session.open(sys.argv[1]):
+        pass
+anyio.run(main)
+"""
+
+
+@posix
+@pytest.mark.parametrize("parent", ["leaves the block", "dies"])
+async def test_a_forked_child_neither_holds_the_lock_nor_writes(path, parent):
+    command = [sys.executable, "-W", "ignore", "-c", FORK, path, parent]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.wait() == 0
+        assert select.select([process.stdout], [], [], 30)[0]
+        assert b"the process that forked this one" in process.stdout.readline()
+        assert b"mine" in await written(path, "mine")  # while the child lives, until its stdin is closed
+
+
+async def test_a_fork_that_fails_leaves_no_file(path, monkeypatch):
+    def full(fd):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    await (session := Session()).append_message("1")
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(os, "fsync", full)
+        await session.fork(path).__aenter__()
+    assert not path.exists()
+    async with session.fork(path) as fork:
+        await fork.append_message("2")
+    with pytest.raises(FileExistsError):
+        await session.fork(path).__aenter__()
+    assert texts(await Session.read(path)) == ["1", "2"]
 
 
 @posix

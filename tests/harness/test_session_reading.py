@@ -119,9 +119,10 @@ async def test_a_text_is_checked_on_opening(path, message):
         assert getattr(block, block.type) == meant
 
 
-async def test_of_two_bad_links_the_first_is_named(path):
-    entries = said("a", None), said("d", "a"), said("c", "b"), said("d", "c")
-    path.write_bytes(HEADER + b"".join(map(line_of, entries)))
+@pytest.mark.parametrize("last", [line_of(said("d", "c")), b"junk\n"], ids=["repeated id", "junk"])
+async def test_of_two_damaged_lines_the_first_is_named(path, last):
+    entries = said("a", None), said("d", "a"), said("c", "b")
+    path.write_bytes(HEADER + b"".join(map(line_of, entries)) + last)
     with pytest.raises(SessionError, match="line 4 is damaged: it refers to 'b'"):
         await Session.read(path)
 
