@@ -20,7 +20,6 @@ from ._handlers import Handlers
 from ._session import Session
 from ._stored_messages import as_sent
 from ._summary import Summary
-from ._threads import past_stopping
 
 Outcome = Literal["done", "skipped", "failed"]
 
@@ -84,9 +83,7 @@ class Compactor:
         seen = {entry.id for entry in context}
         meanwhile = (entry.id for entry in self.session.context_entries() if entry.id not in seen)
         first_kept_id = cut.first_kept_id or next(meanwhile, None)
-        entry = await past_stopping(
-            lambda: self.session.append_compaction(text, first_kept_id, tokens, from_hook=from_hook)
-        )
+        entry = await self.session.append_compaction(text, first_kept_id, tokens, from_hook=from_hook)
         self.agent._emit_nowait(SessionCompactEvent(reason, text, entry, from_hook))
         return entry
 

@@ -45,7 +45,6 @@ from ._recorder import Recorder
 from ._resources import Resources, offer_skills
 from ._session import Session
 from ._stored_messages import as_sent
-from ._threads import past_stopping
 
 E = TypeVar("E")
 R = TypeVar("R")
@@ -213,7 +212,7 @@ class AgentHarness:
                 left = (as_sent(entry.message) for entry in session._left_behind(entry_id))
                 await summary.add(filter(None, left))
             old_leaf_id = session.leaf_id
-            entry = await past_stopping(lambda: session.move_to(entry_id, summary=summary.text))
+            entry = await session.move_to(entry_id, summary=summary.text)
             self._agent._emit_nowait(events.SessionTreeEvent(old_leaf_id, session.leaf_id, summary.text or None))
             return entry
 

@@ -1,13 +1,12 @@
-"""Work that must be finished, and known to be, whatever cancels its caller."""
+"""Blocking work that must be finished, and known to be, whatever cancels its caller."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import TypeVar
 
 import anyio
 from anyio import to_thread
-from anyio.lowlevel import checkpoint_if_cancelled
 
 from ..core import EventStream
 
@@ -28,11 +27,3 @@ async def finish_in_thread(function: Callable[[], T]) -> T:
     async with EventStream[T, T](lambda _: True, lambda value: value).running(work) as outcome:
         pass
     return outcome.result_nowait()
-
-
-async def past_stopping(write: Callable[[], Awaitable[T]]) -> T:
-    """Don't begin ``write`` after a stop. Once it is begun, return its result, so that what was stored is announced."""
-    await checkpoint_if_cancelled()
-    with anyio.CancelScope(shield=True):
-        result = await write()
-    return result  # noqa: RET504 (mypy can't know that this scope swallows nothing)
