@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 _PRIVATE = 0o600
 _APPEND = os.O_RDWR | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
@@ -22,11 +23,14 @@ class SessionLockedError(SessionError):
     """Another :class:`Session`, in this process or another, has the file open."""
 
 
-def read_batches(fd: int) -> Iterator[list[bytes]]:
+def open_to_read(file: Path | int) -> BinaryIO:
+    return open(file, "rb", buffering=1 << 18, closefd=isinstance(file, Path))
+
+
+def read_batches(reader: BinaryIO) -> Iterator[list[bytes]]:
     """A file's lines, as many at a time as stay in the processor's cache."""
-    with open(fd, "rb", buffering=1 << 18, closefd=False) as reader:
-        while batch := reader.readlines(1 << 15):
-            yield batch
+    while batch := reader.readlines(1 << 15):
+        yield batch
 
 
 class LineFile:
@@ -65,9 +69,10 @@ class LineFile:
 
     def read(self) -> Iterator[list[bytes]]:
         self._size = os.fstat(self._fd).st_size  # should it grow meanwhile, appends are refused
-        for batch in read_batches(self._fd):
-            self._ends_in_newline = batch[-1].endswith(b"\n")
-            yield batch
+        with open_to_read(self._fd) as reader:
+            for batch in read_batches(reader):
+                self._ends_in_newline = batch[-1].endswith(b"\n")
+                yield batch
 
     def disown(self, torn: bytes) -> None:
         """Have the first append move ``torn``, the unfinished last line, to a file beside this one."""

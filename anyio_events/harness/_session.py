@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import logging
 import os
 import threading
@@ -22,7 +23,7 @@ from ..llm._messages import AssistantMessage, Message, UserMessage
 from ..llm._models import REASONING_LEVELS, ReasoningLevel
 from ..llm._serialization import json_form
 from ._entries import Entry, checked_entry, new_header
-from ._file import LineFile, SessionError, read_batches
+from ._file import LineFile, SessionError, open_to_read, read_batches
 from ._reading import read_tree
 from ._stored_messages import as_sent, message_form, storable
 from ._threads import finish_in_thread
@@ -80,8 +81,8 @@ class Session:
         session._path = file = Path(path).absolute()
 
         def read() -> Tree:
-            with file.open("rb", buffering=0) as opened:
-                return read_tree(read_batches(opened.fileno()), path)[0]
+            with open_to_read(file) as reader:
+                return read_tree(read_batches(reader), path)[0]
 
         tree = await to_thread.run_sync(read)
         session._tree = tree if tree.header else session._tree
@@ -102,27 +103,27 @@ class Session:
         header = {name: value for name, value in tree.header.items() if name != "parentSession"}
         header |= new_header(parentSession=str(self._path)) if self._path else new_header()
         lines = [encode_json(header) + b"\n", *(tree.lines[index].rstrip() + b"\n" for index in copied)]
-        return self._opened(None if path is None else Path(path), lines)
+        return self._opened(None if path is None else Path(path), b"".join(lines))
 
     @classmethod
     @asynccontextmanager
-    async def _opened(cls, path: Path | None, lines: list[bytes] | None) -> AsyncIterator[Session]:
+    async def _opened(cls, path: Path | None, copied: bytes | None) -> AsyncIterator[Session]:
         session = cls()
         await checkpoint_if_cancelled()
         try:
-            await finish_in_thread(lambda: session._load(path, lines))
+            await finish_in_thread(lambda: session._load(path, copied))
             yield session
         finally:
             await finish_in_thread(session._close)
 
-    def _load(self, path: Path | None, copied: list[bytes] | None) -> None:
+    def _load(self, path: Path | None, copied: bytes | None) -> None:
         if copied is not None:
-            self._tree, _ = read_tree([copied], "the fork")
+            self._tree, _ = read_tree(read_batches(io.BytesIO(copied)), "the fork")
         if path is None:
             return
         self._path = path.absolute()
         if copied is not None:
-            self._file = LineFile.create(self._path, b"".join(copied))
+            self._file = LineFile.create(self._path, copied)
             return
         self._file = file = LineFile(self._path)
         tree, torn = read_tree(file.read(), path)
@@ -284,7 +285,8 @@ class Session:
 
     async def set_label(self, entry_id: str, label: str | None) -> Entry:
         """Label an entry, or with None take its label away."""
-        return await self._append("label", {"targetId": self.entry(entry_id).id, "label": label or ""})
+        self._tree.index(entry_id)  # raises for an unknown one
+        return await self._append("label", {"targetId": entry_id, "label": label or ""})
 
     async def set_name(self, name: str) -> Entry:
         """Name the session."""

@@ -128,7 +128,7 @@ class Tree:
 
     def message(self, index: int) -> object:
         message = self._messages.get(index)
-        if message is None and self._types.get(index, "message") in WITH_A_MESSAGE:
+        if message is None and self.type(index) in WITH_A_MESSAGE:
             message = self._messages[index] = message_of(self.lines[index])
         return message
 

@@ -30,12 +30,6 @@ def now() -> int:
 
 
 def _blocks(content: Any, allowed: tuple[type, ...]) -> tuple[Any, ...]:
-    if type(content) is list:  # as from JSON, where a long session has this done for every message
-        for block in content:
-            if type(block) not in allowed:
-                break
-        else:
-            return tuple(content)
     items = content if isinstance(content, Iterable) and not isinstance(content, str | Mapping) else [content]
     blocks = tuple([TextContent(item) if isinstance(item, str) else item for item in items])
     for block in blocks:

@@ -1,3 +1,4 @@
+import errno
 import json
 
 from anyio_events import (
@@ -45,6 +46,10 @@ async def fill(session):
     await session.append_message("Another dead end.")
     await session.move_to(compaction.id, summary="Two dead ends.")
     await session.append_custom_message("note", "Be brief.", display=False)
+
+
+def full_disk(*_):
+    raise OSError(errno.ENOSPC, "No space left on device")
 
 
 def texts(session):

@@ -1,6 +1,5 @@
 import asyncio
 import dataclasses
-import errno
 import os
 from typing import get_args
 
@@ -29,7 +28,7 @@ from anyio_events.harness import (
     ToolResultEvent,
 )
 from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply
-from tests.harness.support import heard_by, lines_of, sent, texts
+from tests.harness.support import full_disk, heard_by, lines_of, sent, texts
 
 pytestmark = pytest.mark.anyio
 
@@ -148,14 +147,11 @@ async def test_queues():
 
 
 async def test_a_full_disk_stops_the_run_before_its_tools(path, monkeypatch):
-    def full(fd):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
     async with Session.open(path) as session:
         harness = AgentHarness(ScriptedModel(CALL, "Wet."), session=session, tools=[weather])
         heard = heard_by(harness)
         with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-            remove = harness.on(MessageUpdateEvent, lambda _: patch.setattr(os, "fsync", full))
+            remove = harness.on(MessageUpdateEvent, lambda _: patch.setattr(os, "fsync", full_disk))
             await harness.prompt("Oslo?")
         remove()
         assert not {"save_point", "tool_result"} & {event.type for event in heard}

@@ -1,7 +1,6 @@
 """What is kept, and who is told, when a handler, a write or a listener doesn't finish."""
 
 import contextlib
-import errno
 import itertools
 import os
 
@@ -11,7 +10,7 @@ import pytest
 from anyio_events import UserMessage
 from anyio_events.harness import AgentHarness, BeforeAgentStartEvent, Session
 from anyio_events.testing import ScriptedModel
-from tests.harness.support import heard_by, sent, texts
+from tests.harness.support import full_disk, heard_by, sent, texts
 
 pytestmark = pytest.mark.anyio
 
@@ -53,7 +52,7 @@ async def test_a_failed_write_loses_and_repeats_no_queued_message(tmp_path, monk
 
         def fsync(fd, writes=writes, failing=failing):
             if next(writes) == failing:
-                raise OSError(errno.ENOSPC, "No space left on device")
+                full_disk()
 
         async with Session.open(tmp_path / f"{failing}.jsonl") as session:
             harness = AgentHarness(ScriptedModel("Fine.", repeat=True), session=session)

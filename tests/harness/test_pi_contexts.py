@@ -21,14 +21,8 @@ from anyio_events import (
 )
 from anyio_events.testing import LoopbackServer, ScriptedReply
 from tests.harness.pi import MISSING, run_pi
+from tests.wires.support import APIS
 
-APIS = [
-    "anthropic-messages",
-    "openai-completions",
-    "openai-responses",
-    "google-generative-ai",
-    "bedrock-converse-stream",
-]
 pytestmark = [
     pytest.mark.anyio,
     pytest.mark.skipif(bool(MISSING), reason=MISSING or ""),

@@ -1,6 +1,5 @@
 import asyncio
 import codecs
-import errno
 import os
 import select
 import subprocess
@@ -11,7 +10,7 @@ import anyio
 import pytest
 
 from anyio_events.harness import Session, SessionError, SessionLockedError
-from tests.harness.support import fill, lines_of, texts
+from tests.harness.support import fill, full_disk, lines_of, texts
 
 pytestmark = pytest.mark.anyio
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
@@ -125,7 +124,7 @@ async def test_a_full_disk_is_an_error_that_tears_nothing(path, monkeypatch, fai
     def full(fd, data=b""):
         if len(data) > 30:
             return write(fd, data[:-30])
-        raise OSError(errno.ENOSPC, "No space left on device")
+        return full_disk()
 
     async with Session.open(path) as session:
         await session.append_message("1")
@@ -252,12 +251,9 @@ async def test_a_forked_child_neither_holds_the_lock_nor_writes(path, parent):
 
 
 async def test_a_fork_that_fails_leaves_no_file(path, monkeypatch):
-    def full(fd):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
     await (session := Session()).append_message("1")
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(os, "fsync", full)
+        patch.setattr(os, "fsync", full_disk)
         await session.fork(path).__aenter__()
     assert not path.exists()
     async with session.fork(path) as fork:

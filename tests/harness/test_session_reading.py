@@ -35,8 +35,8 @@ def random_entries(rng):
 @pytest.fixture
 def in_batches(monkeypatch):
     def use(size):
-        def read_batches(fd):
-            lines = [line for batch in _file.read_batches(fd) for line in batch]
+        def read_batches(reader):
+            lines = [line for batch in _file.read_batches(reader) for line in batch]
             return (lines[start : start + size] for start in range(0, len(lines), size))
 
         monkeypatch.setattr(_session, "read_batches", read_batches)
@@ -132,7 +132,7 @@ async def test_a_reader_that_overtakes_the_writer_sees_no_damage(path, monkeypat
     # The file ends in the middle of a line, and then goes on.
     late = line_of(said("b", "a"))
     lines = [HEADER, line_of(said("a", None)), late[:30], late[30:], line_of(said("c", "b"))]
-    monkeypatch.setattr(_session, "read_batches", lambda fd: [lines[:split], lines[split:]])
+    monkeypatch.setattr(_session, "read_batches", lambda reader: [lines[:split], lines[split:]])
     path.touch()
     assert texts(await Session.read(path)) == ["éa"]
 

@@ -12,6 +12,7 @@ import msgspec
 from anyio_events import ReasoningLevel, ThinkingContent, ToolCall
 from anyio_events.provider import AssistantTurn, Request, ToolResultsTurn, Turn, UserTurn, encode_json
 
+from .fields import forces_a_call
 from .schemas import closed_schema, in_words, is_constrainable, nodes
 
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 32768}
@@ -103,7 +104,7 @@ def plan_thinking(request: Request, turns: Sequence[Turn], quirks: ClaudeQuirks,
     betas = []
     thinking: dict[str, Any] = {}
     # A forced call can't follow thinking. The caller's code relies on the call, so the thinking gives way.
-    may_think = not (request.tool_choice not in (None, "auto", "none") and request.context.tools)
+    may_think = not (forces_a_call(request.tool_choice) and request.context.tools)
     can_bind = quirks.bound_signatures and quirks.block_binding
 
     if level == "off":

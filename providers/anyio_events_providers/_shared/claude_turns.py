@@ -8,6 +8,7 @@ from typing import Any
 from anyio_events import TextContent
 from anyio_events.provider import AssistantTurn, Request, ServerItem, ToolResultsTurn, Turn, UserTurn
 
+from .fields import forces_a_call
 from .roles import CONTINUE, text_to_carry_on
 
 
@@ -59,7 +60,7 @@ def _prefill(turn: Turn, request: Request) -> str | None:
         and isinstance(turn, AssistantTurn)
         and all(isinstance(part, TextContent) for part in turn.content)
         and request.output_schema is None
-        and request.tool_choice in (None, "auto", "none")
+        and not forces_a_call(request.tool_choice)
     ):
         return text.rstrip()
     return None

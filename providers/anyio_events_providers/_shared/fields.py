@@ -11,6 +11,14 @@ def strings(value: str | Iterable[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value)
 
 
+def forces_a_call(tool_choice: str | None) -> bool:
+    return tool_choice not in (None, "auto", "none")
+
+
+def without_none(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 def given(**fields: Any) -> dict[str, Any]:
     """The fields that are neither None nor an empty list or object."""
     return {name: value for name, value in fields.items() if value not in (None, [], {})}

@@ -9,6 +9,7 @@ from anyio_events.provider import Request, WireRequest
 
 from .._shared.claude import plan_thinking, system_and_schema, tool_schema
 from .._shared.claude_turns import cacheable_ends, prompted, sendable
+from .._shared.fields import without_none
 from .._shared.quirks import read_quirks
 from ._messages import to_messages, without_unpaired_server_items
 from ._options import AnthropicOptions
@@ -51,7 +52,7 @@ def build_request(request: Request) -> WireRequest:
     headers = {"anthropic-version": _VERSION}
     if betas := dict.fromkeys([*thinking.betas, *options.betas]):
         headers["anthropic-beta"] = ",".join(betas)
-    return WireRequest("/v1/messages", {name: value for name, value in body.items() if value is not None}, headers)
+    return WireRequest("/v1/messages", without_none(**body), headers)
 
 
 def _tool(tool: Tool, quirks: Quirks) -> dict[str, Any]:

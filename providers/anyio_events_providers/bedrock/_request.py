@@ -10,7 +10,7 @@ from anyio_events.provider import Request, ToolResultsTurn, WireRequest, encode_
 
 from .._shared.claude import plan_thinking, system_and_schema, tool_schema
 from .._shared.claude_turns import cacheable_ends, prompted, sendable
-from .._shared.fields import given
+from .._shared.fields import forces_a_call, given
 from .._shared.quirks import read_quirks
 from ._messages import replayable, to_messages
 from ._options import BedrockOptions
@@ -100,6 +100,6 @@ def _tool(tool: Tool) -> dict[str, Any]:
 
 def _tool_choice(choice: str | None) -> dict[str, Any] | None:
     # "auto" is the default, and many models refuse the field.
-    if choice in (None, "auto", "none"):
+    if not forces_a_call(choice):
         return None
     return {"any": {}} if choice == "required" else {"tool": {"name": choice}}

@@ -13,6 +13,7 @@ from msgspec.structs import astuple
 from anyio_events import FailureKind, ReplyError
 from anyio_events.provider import MessageWriter, Request, encode_json
 
+from .._shared.fields import without_none
 from ._arguments import StreamedArguments
 from ._payloads import Counts, FunctionCall, Part, parse_chunk, whole_parts
 
@@ -92,7 +93,7 @@ class GoogleDecoder:
             else:
                 # It may be of any kind, even a new one, so it is parsed again, whole.
                 whole = whole or whole_parts(payload)
-                data = {name: value for name, value in whole[index].items() if value is not None}
+                data = without_none(**whole[index])
                 if data.keys() - {"thought", "thoughtSignature"}:
                     self._end_text()
                     self._writer.server_item(data)

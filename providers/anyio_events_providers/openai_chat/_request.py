@@ -7,14 +7,13 @@ from typing import Any
 from anyio_events import ReplyError
 from anyio_events.provider import Request, WireRequest
 
+from .._shared.fields import forces_a_call, without_none
 from .._shared.openai import fields
 from .._shared.openai.output import chat_format, output_format, system_prompt
 from .._shared.quirks import read_quirks
 from ._messages import build_messages
 from ._options import OpenAIChatOptions
 from ._quirks import Quirks
-
-_UNFORCED = (None, "auto", "none")
 
 
 def build_request(request: Request) -> WireRequest:
@@ -26,7 +25,7 @@ def build_request(request: Request) -> WireRequest:
     if effort and level == options.reasoning_effort != "off":  # already the vendor's own word
         effort = level
 
-    body = fields.without_none(
+    body = without_none(
         model=request.model.id,
         messages=build_messages(request, quirks, system_prompt(request, quirks, asked)),
         stream=True,
@@ -54,7 +53,7 @@ def _tool_fields(request: Request, quirks: Quirks, options: OpenAIChatOptions) -
     if not tools:  # an empty list is refused, and so is a choice among none
         return {}
     choice: Any = request.tool_choice
-    if choice not in (*_UNFORCED, "required"):
+    if forces_a_call(choice) and choice != "required":
         choice = {"type": "function", "function": {"name": choice}}
     return {
         "tools": [{"type": "function", "function": fields.function(tool)} for tool in tools],
@@ -73,7 +72,7 @@ def _reasoning_level(request: Request, quirks: Quirks, options: OpenAIChatOption
             text = f"{request.model.id} can't reason and use tools on openai-completions; use api='openai-responses'"
             raise ReplyError(text, "invalid_request")
         return "off"
-    return level if quirks.reasoning_with_forced_tool or request.tool_choice in _UNFORCED else "off"
+    return level if quirks.reasoning_with_forced_tool or not forces_a_call(request.tool_choice) else "off"
 
 
 def _reasoning_fields(level: str | None, effort: str | None, quirks: Quirks) -> dict[str, Any]:

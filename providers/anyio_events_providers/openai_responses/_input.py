@@ -10,7 +10,8 @@ from typing import Any
 from anyio_events import ImageContent, TextContent, ThinkingContent, ToolCall, ToolResultMessage
 from anyio_events.provider import AssistantTurn, ServerItem, Turn, UserTurn, encode_json, payload_parser
 
-from .._shared.openai.fields import data_url, has_image, text_of, without_none
+from .._shared.fields import without_none
+from .._shared.openai.fields import data_url, has_image, text_of
 from .._shared.roles import CONTINUE
 
 _parse_object = payload_parser(dict)

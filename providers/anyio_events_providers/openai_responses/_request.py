@@ -6,6 +6,7 @@ from typing import Any
 
 from anyio_events.provider import Request, WireRequest
 
+from .._shared.fields import forces_a_call, without_none
 from .._shared.openai import fields
 from .._shared.openai.output import chat_format, output_format, system_prompt
 from .._shared.quirks import read_quirks
@@ -26,17 +27,17 @@ def build_request(request: Request) -> WireRequest:
     summary = "auto" if quirks.reasoning_summary and effort not in (None, "none") else None
     encrypted = quirks.encrypted_reasoning and request.model.reasoning_levels != ()
 
-    body = fields.without_none(
+    body = without_none(
         model=request.model.id,
         input=[{"role": quirks.system_role, "content": system}, *items] if system else items,
         stream=True,
         store=options.store if quirks.store or options.store else None,
         max_output_tokens=output_limit(request, quirks),
         temperature=fields.temperature(request, quirks, effort),
-        reasoning=fields.without_none(effort=effort, summary=options.reasoning_summary or summary) or None,
+        reasoning=without_none(effort=effort, summary=options.reasoning_summary or summary) or None,
         include=list(dict.fromkeys([*options.include, *(["reasoning.encrypted_content"] if encrypted else ())]))
         or None,
-        text=fields.without_none(format=asked, verbosity=options.verbosity) or None,
+        text=without_none(format=asked, verbosity=options.verbosity) or None,
         response_format=chat_format(asked) if quirks.chat_response_format else None,
         top_p=options.top_p,
         service_tier=options.service_tier,
@@ -56,7 +57,7 @@ def _tool_fields(request: Request, quirks: Quirks, options: OpenAIResponsesOptio
     if not tools and not options.server_tools:
         return {}
     choice: Any = request.tool_choice
-    if choice not in (None, "auto", "none", "required"):
+    if forces_a_call(choice) and choice != "required":
         choice = {"type": "function", "name": choice}
     return {
         "tools": [*tools, *options.server_tools],

@@ -10,12 +10,9 @@ from typing import Any
 from anyio_events import ImageContent, TextContent, Tool
 from anyio_events.provider import Request, encode_json
 
+from ..fields import without_none
 from ..images import media_type
 from .quirks import CommonQuirks
-
-
-def without_none(**fields: Any) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
 
 
 def data_url(image: ImageContent) -> str:
