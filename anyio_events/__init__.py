@@ -4,32 +4,55 @@ import importlib as _importlib
 import typing as _typing
 
 from ._version import __version__
-from .client._client import Client, complete, complete_simple, stream, stream_simple
-from .client._registry import get_model
-from .client._settings import ResponseInfo, Settings, SimpleSettings, WireSettings
+from .client import (
+    Client,
+    ResponseInfo,
+    Settings,
+    SimpleSettings,
+    WireSettings,
+    complete,
+    complete_simple,
+    get_model,
+    stream,
+    stream_simple,
+)
 from .core import EventStream, NoResultError, ResultFuture
-from .llm._content import ImageContent, TextContent, ThinkingContent, ToolCall
-from .llm._events import (
+from .llm import (
+    AssistantMessage,
     AssistantMessageEvent,
+    AssistantMessageEventStream,
+    Context,
+    Cost,
     DoneEvent,
     ErrorEvent,
+    Failure,
+    FailureKind,
+    ImageContent,
+    Message,
+    Model,
+    Prices,
+    ReasoningLevel,
+    ReplyError,
     StartEvent,
+    TextContent,
     TextDeltaEvent,
     TextEndEvent,
     TextStartEvent,
+    ThinkingContent,
     ThinkingDeltaEvent,
     ThinkingEndEvent,
     ThinkingStartEvent,
+    Tool,
+    ToolCall,
     ToolCallDeltaEvent,
     ToolCallEndEvent,
     ToolCallStartEvent,
+    ToolResultMessage,
+    Usage,
+    UserMessage,
+    from_json,
+    to_json,
 )
-from .llm._failures import Failure, FailureKind, ReplyError
-from .llm._messages import AssistantMessage, Context, Message, Tool, ToolResultMessage, UserMessage
-from .llm._models import Model, ReasoningLevel
-from .llm._serialization import from_json, to_json
-from .llm._stream import AssistantMessageEventStream
-from .llm._usage import Cost, Prices, Usage
 
 __all__ = [
     "AssistantMessage",

@@ -16,9 +16,9 @@ with atheris.instrument_imports(include=["anyio_events", "anyio_events_providers
     import anyio
 
     from anyio_events import ReplyError
-    from anyio_events.client.http import HttpError, Reply
-    from anyio_events.client.http._decompress import decompressed
-    from anyio_events.client.http._parser import ReplyParser
+    from anyio_events.http import HttpError, Reply
+    from anyio_events.http._decompress import decompressed
+    from anyio_events.http._parser import ReplyParser
     from anyio_events.provider import get_wire
     from anyio_events.testing import ScriptedReply, encode_reply
 

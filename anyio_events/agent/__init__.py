@@ -15,13 +15,16 @@ from ._events import (
     TurnEndEvent,
     TurnStartEvent,
 )
-from ._messages import AgentMessage, CustomMessage, Prompt
-from ._options import AgentOptions, Hooks, NextRequest
+from ._keys import _SECRET_SETTINGS
+from ._messages import AgentMessage, CustomMessage, Prompt, as_messages, for_model
+from ._options import AgentOptions, Hooks, MaybeAwaitable, NextRequest
 from ._queues import Queued
 from ._result import ToolError, ToolResult
-from ._tool import AgentTool, ToolContext, tool
+from ._run import logger, wrong_answer
+from ._tool import AgentTool, ToolContext, checked_tools, tool
 
 __all__ = [
+    "_SECRET_SETTINGS",
     "Agent",
     "AgentEndEvent",
     "AgentEvent",
@@ -32,6 +35,7 @@ __all__ = [
     "CustomMessage",
     "EndReason",
     "Hooks",
+    "MaybeAwaitable",
     "MessageEndEvent",
     "MessageStartEvent",
     "MessageUpdateEvent",
@@ -47,5 +51,10 @@ __all__ = [
     "TurnEndEvent",
     "TurnStartEvent",
     "agent_loop",
+    "as_messages",
+    "checked_tools",
+    "for_model",
+    "logger",
     "tool",
+    "wrong_answer",
 ]

@@ -10,14 +10,9 @@ from typing import Any, TypeVar, Unpack
 from anyio import get_current_task
 from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 
-from ..client._client import Client
-from ..client._registry import resolve_model
-from ..client._settings import SimpleSettings, check_settings
+from ..client import Client, SimpleSettings, check_settings, resolve_model
 from ..core import EventStream, NoResultError
-from ..llm._content import ToolCall
-from ..llm._messages import AssistantMessage, Context
-from ..llm._models import Model, ReasoningLevel
-from ..llm._usage import Usage
+from ..llm import AssistantMessage, Context, Model, ReasoningLevel, ToolCall, Usage
 from ._events import AgentEvent, EndReason
 from ._keys import Keyring
 from ._loop import Loop, awaits_reply

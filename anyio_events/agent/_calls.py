@@ -11,9 +11,8 @@ from typing import Any
 import anyio
 import attrs
 
-from ..client._hooks import call_hook
-from ..llm._content import ToolCall
-from ..llm._messages import AssistantMessage, ToolResultMessage
+from ..client import call_hook
+from ..llm import AssistantMessage, ToolCall, ToolResultMessage
 from ._events import ToolExecutionEndEvent, ToolExecutionStartEvent, ToolExecutionUpdateEvent
 from ._options import Hooks
 from ._result import ToolError, ToolResult, error_result

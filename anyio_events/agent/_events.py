@@ -6,8 +6,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 
 import attrs
 
-from ..llm._events import AssistantMessageEvent
-from ..llm._messages import AssistantMessage, ToolResultMessage
+from ..llm import AssistantMessage, AssistantMessageEvent, ToolResultMessage
 from ._messages import AgentMessage
 from ._result import ToolResult
 

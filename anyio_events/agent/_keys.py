@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..client._settings import ApiKey, SimpleSettings, check_settings
-from ..llm._models import Model
+from ..client import ApiKey, SimpleSettings, check_settings
+from ..llm import Model
 
 _SECRET_SETTINGS = ("api_key", "headers")
 

@@ -9,14 +9,18 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
-from ..client._client import Client
-from ..client._hooks import call_hook
-from ..client._registry import resolve_model
-from ..llm._content import ToolCall
-from ..llm._events import AssistantMessageEvent, DoneEvent, ErrorEvent, StartEvent
-from ..llm._failures import Failure
-from ..llm._messages import AssistantMessage, Context
-from ..llm._stream import AssistantMessageEventStream
+from ..client import Client, call_hook, resolve_model
+from ..llm import (
+    AssistantMessage,
+    AssistantMessageEvent,
+    AssistantMessageEventStream,
+    Context,
+    DoneEvent,
+    ErrorEvent,
+    Failure,
+    StartEvent,
+    ToolCall,
+)
 from ._calls import Calls
 from ._events import (
     AgentEndEvent,

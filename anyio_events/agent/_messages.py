@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, TypeAlias
 
-from ..llm._messages import Message, UserMessage
+from ..llm import Message, UserMessage
 
 
 class CustomMessage(Protocol):

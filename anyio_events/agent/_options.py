@@ -7,10 +7,8 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 import attrs
 
-from ..client._client import Client
-from ..client._settings import ApiKey, SimpleSettings
-from ..llm._content import ToolCall
-from ..llm._models import Model
+from ..client import ApiKey, Client, SimpleSettings
+from ..llm import Model, ToolCall
 from ._events import AgentEndEvent, TurnEndEvent
 from ._messages import AgentMessage, Prompt
 from ._queues import Queued, QueueMode

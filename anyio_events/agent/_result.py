@@ -9,9 +9,7 @@ from typing import Any
 import attrs
 import msgspec
 
-from ..llm._content import ImageContent, TextContent, UserContent
-from ..llm._json import encode_json
-from ..llm._messages import joined_text, user_content
+from ..llm import ImageContent, TextContent, UserContent, encode_json, joined_text, user_content
 
 _CONTENT = str | TextContent | ImageContent
 

@@ -20,7 +20,7 @@ from typing import Any, Self, TypeAlias
 import anyio
 from anyio.lowlevel import current_token
 
-from ..client._hooks import call_hook
+from ..client import call_hook
 from ..core import EventStream
 from ._events import MessageUpdateEvent, ToolExecutionUpdateEvent
 

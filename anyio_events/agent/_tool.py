@@ -12,9 +12,7 @@ import anyio
 import attrs
 from anyio import from_thread, to_thread
 
-from ..llm._history import _TOOL_NAME
-from ..llm._messages import Tool
-from ..llm._schema import Schema
+from ..llm import _TOOL_NAME, Schema, Tool
 from ._result import ToolResult, as_result
 from ._signature import Signature
 

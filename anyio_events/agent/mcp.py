@@ -8,9 +8,7 @@ from typing import Any
 
 from mcp import Client, ClientSession, types
 
-from ..llm._content import ImageContent, TextContent, UserContent
-from ..llm._history import _TOOL_NAME
-from ..llm._json import encode_json
+from ..llm import _TOOL_NAME, ImageContent, TextContent, UserContent, encode_json
 from ._result import ToolResult
 from ._tool import AgentTool, ToolContext, tool
 

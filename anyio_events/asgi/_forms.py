@@ -23,11 +23,21 @@ from ..agent import (
     TurnEndEvent,
     TurnStartEvent,
 )
-from ..llm._content import AssistantContent, TextContent, ThinkingContent, ToolCall
-from ..llm._event_json import event_form
-from ..llm._events import AssistantMessageEvent, DoneEvent, ErrorEvent
-from ..llm._messages import AssistantMessage, Message, ToolResultMessage, UserMessage
-from ..llm._serialization import json_form
+from ..llm import (
+    AssistantContent,
+    AssistantMessage,
+    AssistantMessageEvent,
+    DoneEvent,
+    ErrorEvent,
+    Message,
+    TextContent,
+    ThinkingContent,
+    ToolCall,
+    ToolResultMessage,
+    UserMessage,
+    event_form,
+    json_form,
+)
 
 Secret: TypeAlias = Literal["errors", "replay", "details"]
 
@@ -125,7 +135,7 @@ class Forms:
     def _details(self, details: object) -> object:
         if details is None or "details" not in self._reveal:
             return None
-        from ..harness._stored_messages import storable
+        from ..harness import storable
 
         return storable(details)
 

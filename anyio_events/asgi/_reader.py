@@ -9,12 +9,10 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 import anyio
 
 from ..agent import AgentEndEvent, AgentEvent, AgentMessage
-from ..client._sse import SSEFramer
-from ..client.http._closing import run_to_the_end, unwind
+from ..client import SSEFramer
 from ..core import EventStream
-from ..llm._failures import ReplyError
-from ..llm._json import payload_parser
-from ..llm._stream import AssistantMessageEventStream
+from ..http import run_to_the_end, unwind
+from ..llm import AssistantMessageEventStream, ReplyError, payload_parser
 from ._rebuild import ReplyRebuilder, RunRebuilder
 
 _DRAIN_SECONDS = 0.05

@@ -26,12 +26,21 @@ from ..agent import (
     TurnEndEvent,
     TurnStartEvent,
 )
-from ..llm._content import ToolCall, UserContent
-from ..llm._events import AssistantMessageEvent, DoneEvent, ErrorEvent, StartEvent
-from ..llm._failures import ReplyError
-from ..llm._following import FollowingWriter, require_text
-from ..llm._messages import AssistantMessage, Message, ToolResultMessage
-from ..llm._serialization import from_json
+from ..llm import (
+    AssistantMessage,
+    AssistantMessageEvent,
+    DoneEvent,
+    ErrorEvent,
+    FollowingWriter,
+    Message,
+    ReplyError,
+    StartEvent,
+    ToolCall,
+    ToolResultMessage,
+    UserContent,
+    from_json,
+    require_text,
+)
 
 Form = Mapping[str, Any]
 

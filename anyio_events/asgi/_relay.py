@@ -20,9 +20,8 @@ import anyio
 import attrs
 from anyio.lowlevel import RunVar, checkpoint
 
-from ..core import EventStream
-from ..core._loop import Loop
-from ..llm._json import encode_json
+from ..core import EventStream, Loop
+from ..llm import encode_json
 from ._forms import TERMINAL, Forms
 
 Receive: TypeAlias = Callable[[], Awaitable[Mapping[str, Any]]]

@@ -9,7 +9,7 @@ from argparse import Namespace
 import anyio
 
 from .. import AssistantMessageEvent, AssistantMessageEventStream, Context, get_model, stream_simple, to_json
-from ..llm._event_json import event_form
+from ..llm import event_form
 from ._terminal import Printer, UsageError
 
 

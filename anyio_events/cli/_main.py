@@ -11,7 +11,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from .._version import __version__
-from ..llm._models import REASONING_LEVELS
+from ..llm import REASONING_LEVELS
 from ._terminal import UsageError, printable
 
 _INTERRUPTED = 130

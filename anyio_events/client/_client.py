@@ -10,17 +10,23 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack, cast
 
 import anyio
 
-from ..llm._failures import Failure, ReplyError
-from ..llm._messages import AssistantMessage, Context, Message
-from ..llm._models import InProcessModel, Model
-from ..llm._request import Request
-from ..llm._schema import Schema
-from ..llm._stream import AssistantMessageEventStream
+from ..http import Http
+from ..llm import (
+    AssistantMessage,
+    AssistantMessageEventStream,
+    Context,
+    Failure,
+    InProcessModel,
+    Message,
+    Model,
+    ReplyError,
+    Request,
+    Schema,
+)
 from ._exchange import Exchange
 from ._providers import Vendor, Wire
 from ._registry import find_vendor, get_wire, resolve_model
 from ._settings import Settings, SimpleSettings, WireSettings, check_settings
-from .http import Http
 
 if TYPE_CHECKING:
     import ssl

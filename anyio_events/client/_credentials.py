@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import attrs
 from anyio import to_thread
 
-from ..llm._failures import ReplyError
+from ..llm import ReplyError
 from ._providers import Outgoing, Vendor, Wire
 from ._settings import ApiKey
 

@@ -14,16 +14,12 @@ import msgspec
 from anyio.lowlevel import current_token
 
 from .._version import __version__
-from ..llm._failures import Failure, ReplyError, request_id
-from ..llm._json import encode_json
-from ..llm._request import Request
-from ..llm._stream import AssistantMessageEventStream
-from ..llm._writer import MessageWriter
+from ..http import Http, HttpError, Reply
+from ..llm import AssistantMessageEventStream, Failure, MessageWriter, ReplyError, Request, encode_json, request_id
 from ._credentials import authorize, without_secrets
 from ._hooks import call_hook
 from ._providers import Outgoing, Vendor, Wire
 from ._settings import ResponseInfo, Settings
-from .http import Http, HttpError, Reply
 
 MAX_REPLY_BYTES = 256 * 1024 * 1024
 

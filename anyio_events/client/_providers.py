@@ -7,9 +7,7 @@ from typing import Any, Protocol
 
 import attrs
 
-from ..llm._models import Model
-from ..llm._request import Request
-from ..llm._writer import MessageWriter
+from ..llm import MessageWriter, Model, Request
 from ._sse import SSEFramer
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-from ..llm._models import InProcessModel, Model
+from ..llm import InProcessModel, Model
 from ._providers import Vendor, Wire
 
 T = TypeVar("T", Wire, Vendor)

@@ -8,8 +8,7 @@ from typing import Any, TypeAlias, TypedDict, get_args
 
 import attrs
 
-from ..llm._models import REASONING_LEVELS, ReasoningLevel
-from ..llm._request import CacheRetention
+from ..llm import REASONING_LEVELS, CacheRetention, ReasoningLevel
 
 ApiKey: TypeAlias = str | Callable[[], str | Awaitable[str]]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 from collections.abc import Iterator
 
-from ..llm._failures import ReplyError
+from ..llm import ReplyError
 
 MAX_EVENT_BYTES = 64 * 1024 * 1024
 

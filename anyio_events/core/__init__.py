@@ -1,6 +1,7 @@
 """A stream of events with one result. Knows nothing of LLMs or HTTP."""
 
 from ._future import ResultFuture
-from ._stream import EventStream, NoResultError
+from ._loop import Loop
+from ._stream import DEFAULT_MAX_BUFFER, EventStream, NoResultError
 
-__all__ = ["EventStream", "NoResultError", "ResultFuture"]
+__all__ = ["DEFAULT_MAX_BUFFER", "EventStream", "Loop", "NoResultError", "ResultFuture"]

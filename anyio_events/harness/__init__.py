@@ -27,6 +27,7 @@ from ._file import SessionError, SessionLockedError
 from ._harness import AgentHarness
 from ._resources import PromptTemplate, Resources, Skill
 from ._session import Session, StoredModel
+from ._stored_messages import storable
 
 __all__ = [
     "AbortEvent",
@@ -58,4 +59,5 @@ __all__ = [
     "ToolCallEvent",
     "ToolResultEvent",
     "ToolsUpdateEvent",
+    "storable",
 ]

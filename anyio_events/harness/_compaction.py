@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import attrs
 
-from ..llm._content import ImageContent, TextContent, ThinkingContent
-from ..llm._messages import AssistantMessage, Message, ToolResultMessage, UserMessage
+from ..llm import AssistantMessage, ImageContent, Message, TextContent, ThinkingContent, ToolResultMessage, UserMessage
 from ._entries import Entry
 from ._stored_messages import as_sent
 

@@ -7,12 +7,9 @@ from typing import Literal
 
 import attrs
 
-from ..agent import Agent
-from ..agent._run import logger
-from ..client._client import complete_simple
-from ..llm._failures import ReplyError
-from ..llm._json import encode_json
-from ..llm._messages import AssistantMessage, Context
+from ..agent import Agent, logger
+from ..client import complete_simple
+from ..llm import AssistantMessage, Context, ReplyError, encode_json
 from ._compaction import CompactionSettings, counted_tokens, find_cut, message_tokens, text_tokens
 from ._entries import Entry
 from ._events import Block, CompactionReason, SessionBeforeCompactEvent, SessionCompactEvent

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 import attrs
 import msgspec
 
-from ..llm._json import encode_json
+from ..llm import encode_json
 from ._stored_messages import MessageForm, load_message
 
 _VERSION = 3

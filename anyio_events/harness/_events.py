@@ -8,8 +8,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import attrs
 
 from ..agent import AgentEvent, AgentMessage, Prompt, ToolResult
-from ..llm._messages import Message
-from ..llm._models import Model, ReasoningLevel
+from ..llm import Message, Model, ReasoningLevel
 from ._entries import Entry
 from ._models import without_credentials
 from ._resources import Resources

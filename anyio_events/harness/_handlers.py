@@ -13,14 +13,9 @@ from typing import Any, Literal, TypeVar, get_args
 
 import attrs
 
-from ..agent import Agent, AgentMessage, ToolResult
-from ..agent._keys import _SECRET_SETTINGS
-from ..agent._messages import as_messages
-from ..agent._run import wrong_answer
-from ..client._hooks import call_hook
-from ..client._settings import SimpleSettings, check_settings
-from ..llm._content import ToolCall
-from ..llm._models import Model
+from ..agent import _SECRET_SETTINGS, Agent, AgentMessage, ToolResult, as_messages, wrong_answer
+from ..client import SimpleSettings, call_hook, check_settings
+from ..llm import Model, ToolCall
 from ._events import (
     BeforeAgentStartEvent,
     BeforeProviderRequestEvent,

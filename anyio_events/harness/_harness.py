@@ -19,21 +19,18 @@ from ..agent import (
     AgentTool,
     EndReason,
     Hooks,
+    MaybeAwaitable,
     NextRequest,
     Prompt,
     Queued,
     ToolResult,
     TurnEndEvent,
+    as_messages,
+    checked_tools,
 )
-from ..agent._messages import as_messages
-from ..agent._options import MaybeAwaitable
-from ..agent._tool import checked_tools
-from ..client._registry import resolve_model
-from ..client._settings import SimpleSettings
+from ..client import SimpleSettings, resolve_model
 from ..core import EventStream
-from ..llm._messages import Message
-from ..llm._models import REASONING_LEVELS, Model, ReasoningLevel
-from ..llm._usage import Usage
+from ..llm import REASONING_LEVELS, Message, Model, ReasoningLevel, Usage
 from . import _events as events
 from ._compaction import CompactionSettings, overflowed
 from ._compactor import Compactor

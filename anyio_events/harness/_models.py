@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import attrs
 
-from ..client._registry import find_vendor, get_model
-from ..llm._models import InProcessModel, Model
+from ..client import find_vendor, get_model
+from ..llm import InProcessModel, Model
 from ._session import StoredModel
 
 

@@ -17,11 +17,16 @@ import attrs
 from anyio import to_thread
 from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 
-from ..llm._content import UserContent
-from ..llm._json import encode_json
-from ..llm._messages import AssistantMessage, Message, UserMessage
-from ..llm._models import REASONING_LEVELS, ReasoningLevel
-from ..llm._serialization import json_form
+from ..llm import (
+    REASONING_LEVELS,
+    AssistantMessage,
+    Message,
+    ReasoningLevel,
+    UserContent,
+    UserMessage,
+    encode_json,
+    json_form,
+)
 from ._entries import Entry, checked_entry, new_header
 from ._file import LineFile, SessionError, open_to_read, read_batches
 from ._reading import read_tree

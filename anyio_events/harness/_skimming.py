@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from ..llm._serialization import _Assistant, _Call, _Image, _Result, _Text, _Thinking, _User
+from ..llm import _Assistant, _Call, _Image, _Result, _Text, _Thinking, _User
 from ._entries import Envelope
 
 _QUOTE = ord('"')

@@ -9,12 +9,22 @@ from typing import Any, get_args
 import attrs
 import msgspec
 
-from ..agent._messages import for_model
-from ..llm._content import ImageContent, TextContent
-from ..llm._json import encode_json
-from ..llm._messages import AssistantMessage, Message, StopReason, ToolResultMessage, UserMessage
-from ..llm._models import Model
-from ..llm._serialization import _Assistant, _Result, _User, json_form
+from ..agent import for_model
+from ..llm import (
+    AssistantMessage,
+    ImageContent,
+    Message,
+    Model,
+    StopReason,
+    TextContent,
+    ToolResultMessage,
+    UserMessage,
+    _Assistant,
+    _Result,
+    _User,
+    encode_json,
+    json_form,
+)
 
 MessageForm = _User | _Assistant | _Result
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 
-from ..llm._content import ImageContent, TextContent, ToolCall
-from ..llm._failures import ReplyError
-from ..llm._messages import AssistantMessage, Context, Message, ToolResultMessage
+from ..llm import AssistantMessage, Context, ImageContent, Message, ReplyError, TextContent, ToolCall, ToolResultMessage
 from ._compaction import overflowed, text_tokens
 
 Ask = Callable[[Context, int], Awaitable[AssistantMessage]]

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any
 
-from ..llm._json import encode_json
+from ..llm import encode_json
 from ._entries import WITH_A_MESSAGE, Entry, Envelope, Label, Move, Naming, message_of, now, parse_line
 
 _START = -1  # the index of the place before the first entry, whose id is None

@@ -7,8 +7,7 @@ from typing import Any
 
 import attrs
 
-from ..core import EventStream
-from ..core._stream import DEFAULT_MAX_BUFFER
+from ..core import DEFAULT_MAX_BUFFER, EventStream
 from ._events import AssistantMessageEvent, DoneEvent, ErrorEvent, StartEvent
 from ._failures import ReplyError
 from ._messages import AssistantMessage

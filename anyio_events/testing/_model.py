@@ -8,11 +8,16 @@ from typing import Any
 import anyio
 import attrs
 
-from ..llm._content import AssistantContent, TextContent, ThinkingContent, ToolCall
-from ..llm._failures import ReplyError
-from ..llm._models import InProcessModel
-from ..llm._request import Request
-from ..llm._writer import MessageWriter
+from ..llm import (
+    AssistantContent,
+    InProcessModel,
+    MessageWriter,
+    ReplyError,
+    Request,
+    TextContent,
+    ThinkingContent,
+    ToolCall,
+)
 from ._script import ReplyLike, Script, ScriptedReply, as_reply
 
 

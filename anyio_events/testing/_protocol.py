@@ -8,10 +8,17 @@ from typing import Any
 
 import attrs
 
-from ..llm._content import AssistantContent, TextContent, ThinkingContent, ToolCall
-from ..llm._events import AssistantMessageEvent, DoneEvent, ErrorEvent
-from ..llm._json import parse_model_json
-from ..llm._messages import AssistantMessage
+from ..llm import (
+    AssistantContent,
+    AssistantMessage,
+    AssistantMessageEvent,
+    DoneEvent,
+    ErrorEvent,
+    TextContent,
+    ThinkingContent,
+    ToolCall,
+    parse_model_json,
+)
 from ._script import text_of
 
 _NAMES = {1: "start and end", 2: "blocks", 3: "snapshots", 4: "the result", 5: "tool calls", 6: "valid Unicode"}

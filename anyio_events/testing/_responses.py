@@ -9,8 +9,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import anyio
 import attrs
 
-from ..llm._failures import ReplyError
-from ..llm._json import encode_json
+from ..llm import ReplyError, encode_json
 from ._encoders import ENCODERS, encode
 from ._encoders.shared import ERRORS, Delta
 from ._script import ReplyLike, ScriptedReply, as_reply

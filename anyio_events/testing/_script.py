@@ -9,11 +9,17 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import attrs
 
-from ..client._hooks import call_hook
-from ..llm._content import AssistantContent, TextContent, ThinkingContent
-from ..llm._failures import Failure, FailureKind, ReplyError
-from ..llm._messages import AssistantMessage
-from ..llm._usage import Usage
+from ..client import call_hook
+from ..llm import (
+    AssistantContent,
+    AssistantMessage,
+    Failure,
+    FailureKind,
+    ReplyError,
+    TextContent,
+    ThinkingContent,
+    Usage,
+)
 
 _WORD = re.compile(r"\s*\S{1,16}|\s+")
 

@@ -16,8 +16,7 @@ from anyio.lowlevel import checkpoint
 from anyio.streams.tls import TLSStream
 
 from ..core import EventStream
-from ..llm._failures import ReplyError
-from ..llm._models import Model
+from ..llm import Model, ReplyError
 from ._connection import BareSocket, RequestParser, respond
 from ._encoders import get_encoder
 from ._responses import Plan, ServerRequest, ServerResponse, plan_response

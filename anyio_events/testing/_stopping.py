@@ -11,8 +11,7 @@ import anyio
 import attrs
 from anyio.lowlevel import checkpoint
 
-from ..llm._events import AssistantMessageEvent
-from ..llm._stream import AssistantMessageEventStream
+from ..llm import AssistantMessageEvent, AssistantMessageEventStream
 from ._protocol import check_protocol
 
 Way: TypeAlias = Literal["abort", "cancel_scope", "timeout", "outer_scope", "task_cancel", "leave", "raise"]

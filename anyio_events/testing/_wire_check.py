@@ -9,16 +9,9 @@ from typing import TYPE_CHECKING, Any
 import anyio
 import attrs
 
-from ..client._exchange import Exchange
-from ..client._providers import Vendor, Wire
-from ..client._registry import get_wire
-from ..client.http import Http
-from ..llm._events import AssistantMessageEvent
-from ..llm._messages import AssistantMessage, Context
-from ..llm._models import Model
-from ..llm._request import Request
-from ..llm._serialization import to_json
-from ..llm._stream import AssistantMessageEventStream
+from ..client import Exchange, Vendor, Wire, get_wire
+from ..http import Http
+from ..llm import AssistantMessage, AssistantMessageEvent, AssistantMessageEventStream, Context, Model, Request, to_json
 from ._mutations import odd_variants
 from ._protocol import check_protocol
 from ._script import ScriptedReply

@@ -6,9 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import get_args
 
-from ..llm._content import AssistantContent, TextContent, ThinkingContent, ToolCall
-from ..llm._failures import FailureKind
-from ..llm._usage import Usage
+from ..llm import AssistantContent, FailureKind, TextContent, ThinkingContent, ToolCall, Usage
 from ._responses import Fault, ServerResponse
 from ._script import ScriptedReply
 from ._stopping import AbortPoint, Way

@@ -5,7 +5,7 @@ import httpx
 import httpx2
 import pytest
 
-from anyio_events.client.http import Http
+from anyio_events.http import Http
 from tests.http.server import Server, proxy_script
 
 

@@ -11,7 +11,7 @@ import types
 import anyio
 import pytest
 
-from anyio_events.client.http import HttpError
+from anyio_events.http import HttpError
 from tests.http.server import CHUNKED, LAST_CHUNK, OK, PATIENCE, always, chunk, fetch, read_all, sized
 
 pytestmark = pytest.mark.anyio

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anyio_events.client.http._parser import ReplyParser
+from anyio_events.http._parser import ReplyParser
 from tests.http.server import CHUNKED, LAST_CHUNK, OK, chunk, sized
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import anyio
 import pytest
 
-from anyio_events.client.http import Http, HttpError, _pool
+from anyio_events.http import Http, HttpError, _pool
 from tests.http.server import CHUNKED, OK, PATIENCE, always, chunk, fetch, once, read_all, sized
 
 pytestmark = pytest.mark.anyio

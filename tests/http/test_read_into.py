@@ -9,7 +9,7 @@ import pytest
 
 from anyio_events import Client, Model
 from anyio_events.client import _exchange
-from anyio_events.client.http import _watcher
+from anyio_events.http import _watcher
 from anyio_events.testing import encode_reply
 from tests.http.server import CHUNKED, LAST_CHUNK, chunk
 

@@ -9,8 +9,8 @@ import zlib
 import anyio
 import pytest
 
-from anyio_events.client.http import HttpError
-from anyio_events.client.http._decompress import MAX_OUTPUT
+from anyio_events.http import HttpError
+from anyio_events.http._decompress import MAX_OUTPUT
 from tests.http.server import CHUNKED, LAST_CHUNK, OK, PATIENCE, always, chunk, fetch, once, read_all, sized
 
 pytestmark = pytest.mark.anyio

@@ -13,9 +13,9 @@ import httpx2
 import pytest
 import trustme
 
-from anyio_events.client.http import Http, HttpError, _dial, _tls, _watcher
-from anyio_events.client.http._proxy import proxy_for
-from anyio_events.client.http._request import Origin
+from anyio_events.http import Http, HttpError, _dial, _tls, _watcher
+from anyio_events.http._proxy import proxy_for
+from anyio_events.http._request import Origin
 from tests.http.server import CHUNKED, LAST_CHUNK, OK, always, chunk, fetch, proxy_script, sized
 
 pytestmark = pytest.mark.anyio

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ...llm._content import AssistantContent, TextContent, ToolCall
-from ...llm._usage import Usage
+from ...llm import AssistantContent, TextContent, ToolCall, Usage
 from .._script import ScriptedReply
 from .shared import MODEL, Delta, Encoder, ErrorNames, named_event
 

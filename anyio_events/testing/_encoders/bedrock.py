@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 from zlib import crc32
 
-from ...llm._content import AssistantContent, TextContent, ToolCall
-from ...llm._json import encode_json
-from ...llm._usage import Usage
+from ...llm import AssistantContent, TextContent, ToolCall, Usage, encode_json
 from .._script import ScriptedReply
 from .shared import Delta, Encoder, ErrorNames
 

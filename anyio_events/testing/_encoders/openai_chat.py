@@ -6,8 +6,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from ...llm._content import TextContent, ToolCall
-from ...llm._usage import Usage
+from ...llm import TextContent, ToolCall, Usage
 from .._script import ScriptedReply
 from .shared import CREATED, MODEL, Delta, Encoder, ErrorNames, data_event
 

@@ -7,8 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from typing import Any, TypeAlias
 
-from ...llm._content import TextContent, ThinkingContent, ToolCall
-from ...llm._usage import Usage
+from ...llm import TextContent, ThinkingContent, ToolCall, Usage
 from .._script import ScriptedReply
 from .shared import CREATED, MODEL, Delta, Encoder, ErrorNames, named_event
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from ...llm._json import encode_json
+from ...llm import encode_json
 from .._script import ScriptedReply
 
 MODEL = "scripted"

@@ -2,7 +2,7 @@
 
 from contextlib import aclosing, asynccontextmanager
 
-from anyio_events.client.http import Http
+from anyio_events.http import Http
 
 
 @asynccontextmanager
