@@ -11,9 +11,9 @@ import anyio
 from ..agent import AgentEndEvent, AgentEvent, AgentMessage
 from ..client import SSEFramer
 from ..core import EventStream
+from ..forms import ReplyRebuilder, RunRebuilder
 from ..http import run_to_the_end, unwind
 from ..llm import AssistantMessageEventStream, ReplyError, payload_parser
-from ._rebuild import ReplyRebuilder, RunRebuilder
 
 _DRAIN_SECONDS = 0.05
 _SHOWN_BYTES = 4096

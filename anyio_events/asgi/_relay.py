@@ -21,8 +21,8 @@ import attrs
 from anyio.lowlevel import RunVar, checkpoint
 
 from ..core import EventStream, Loop
+from ..forms import TERMINAL, Forms
 from ..llm import encode_json
-from ._forms import TERMINAL, Forms
 
 Receive: TypeAlias = Callable[[], Awaitable[Mapping[str, Any]]]
 Send: TypeAlias = Callable[[Any], Awaitable[None]]

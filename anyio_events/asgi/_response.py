@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..core import EventStream
-from ._forms import Forms, Secret
+from ..forms import Forms, Secret
 from ._relay import Receive, Relay, Send
 
 if TYPE_CHECKING:
