@@ -26,6 +26,7 @@ FailureKind: TypeAlias = Literal[
     "timeout",
     "truncated",
     "protocol",
+    "invalid_output",
     "internal",
 ]
 

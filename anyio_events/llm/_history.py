@@ -96,7 +96,9 @@ class _Repair:
 
     def assistant(self, message: AssistantMessage, results: dict[str, deque[ToolResultMessage]]) -> list[Turn]:
         own = (message.api, message.provider, message.model) == self._origin
-        interrupted = message.stop_reason in ("error", "aborted", None)
+        # A reply that only failed to fit ``output_type`` is whole, and the model must see it as it wrote it.
+        whole = message.failure is not None and message.failure.kind == "invalid_output"
+        interrupted = message.stop_reason in ("error", "aborted", None) and not whole
         parts: list[_Part] = []
         answers = []
         for part in _in_order(message) if own and message.server_items and not interrupted else message.content:

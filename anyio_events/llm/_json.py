@@ -73,6 +73,16 @@ def _escaped(string: str, controls: list[str]) -> str:
     return string
 
 
+def fenced_json(text: str) -> str | None:
+    """What is inside the Markdown fence of ``text``, or None unless it has exactly one. Words may surround it."""
+    opening = re.search(r"(?<![`~])(```++|~~~++)[ \t]*+(?:json[c5]?\b|[a-z]++(?=[ \t]*+\r?\n))?", text, re.IGNORECASE)
+    if opening is None:
+        return None
+    # The last mark closes it, since the JSON's own strings may hold fences. Two fences then fail to parse.
+    inside, closing, _ = text[opening.end() :].rpartition(opening[1])
+    return inside.rstrip(opening[1][0]) if closing else text[opening.end() :]
+
+
 def refuse_infinity(value: object) -> None:
     """Raise ``ValueError`` if parsed JSON had a number such as 1e999, which would be stored and sent back as null."""
     if isinstance(value, dict | list):

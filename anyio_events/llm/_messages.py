@@ -83,6 +83,7 @@ class ToolResultMessage:
         is_error: Whether the tool failed.
         details: Data for the application. It is stored, but never sent to a model.
         timestamp: Milliseconds since the epoch.
+        usage: What the tool itself spent on models, such as a sub-agent's replies.
     """
 
     role: ClassVar[Literal["toolResult"]] = "toolResult"
@@ -92,6 +93,7 @@ class ToolResultMessage:
     is_error: bool = False
     details: Any = attrs.field(default=None, hash=False)
     timestamp: int = attrs.field(factory=now, eq=False, repr=False)
+    usage: Usage | None = attrs.field(default=None, kw_only=True, repr=False)
 
     @property
     def text(self) -> str:
@@ -117,6 +119,7 @@ class AssistantMessage:
         timestamp: Milliseconds since the epoch.
         server_items: What the vendor did on its side, kept to be sent back.
         output: The validated value, if ``output_type=`` was given and ``stop_reason`` is ``stop``. It isn't stored.
+        request_id: The vendor's id of the HTTP request, for its support. It takes no part in ``==``.
     """
 
     role: ClassVar[Literal["assistant"]] = "assistant"
@@ -133,6 +136,7 @@ class AssistantMessage:
     timestamp: int = attrs.field(factory=now, eq=False, repr=False)
     server_items: tuple[ServerItem, ...] = attrs.field(default=(), repr=False)
     output: Any = attrs.field(default=None, eq=False, repr=False)
+    request_id: str | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @property
     def text(self) -> str:

@@ -30,6 +30,9 @@ class Request:
         session_id: What ties requests together, for the vendor's cache.
         output_schema: The JSON Schema that the reply's text must follow.
         options: The wire's own options, or None.
+        stop: Texts at which the model should stop writing.
+        top_p: The caller's nucleus sampling.
+        seed: The caller's seed for sampling.
     """
 
     model: Model
@@ -42,6 +45,9 @@ class Request:
     session_id: str | None = None
     output_schema: Mapping[str, Any] | None = None
     options: Any = None
+    stop: tuple[str, ...] = ()
+    top_p: float | None = None
+    seed: int | None = None
 
     def turns(self, call_ids: str = r"[a-zA-Z0-9_-]{1,64}") -> list[Turn]:
         """The history, repaired so that this model accepts it. The context is unchanged.

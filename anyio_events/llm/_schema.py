@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 import msgspec
 
-from ._json import encode_json, parse_model_json
+from ._json import encode_json, fenced_json, parse_model_json
 
 
 @attrs.frozen
@@ -26,7 +26,15 @@ class Schema:
         return _of_json_schema(encode_json(spec)) if isinstance(spec, Mapping) else _of_type(spec)
 
     def read(self, text: str) -> Any:
-        return self.convert(parse_model_json(text))
+        """The value that ``text`` gives, as JSON alone or in one Markdown fence. Raises ``ValueError``."""
+        try:
+            value = parse_model_json(text)
+        except ValueError:
+            fenced = fenced_json(text)
+            if fenced is None:
+                raise
+            value = parse_model_json(fenced)
+        return self.convert(value)
 
 
 @lru_cache(maxsize=256)

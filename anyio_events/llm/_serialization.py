@@ -25,8 +25,8 @@ T = TypeVar("T")
 # msgspec has checked a form's types, so they aren't checked again.
 _text = unchecked(TextContent)
 _call = unchecked(ToolCall)
-_cost = unchecked(Cost)
-_usage = unchecked(Usage)
+_cost = Cost
+_usage = Usage
 _user = unchecked(UserMessage)
 _result = unchecked(ToolResultMessage)
 _assistant = unchecked(AssistantMessage)
@@ -182,6 +182,7 @@ class _Result(_Form, tag="toolResult", tag_field="role"):
     is_error: bool | None = None
     details: Any = None
     timestamp: int | None = None
+    usage: _Usage | None = None
 
     @classmethod
     def of(cls, message: ToolResultMessage) -> _Result:
@@ -191,13 +192,20 @@ class _Result(_Form, tag="toolResult", tag_field="role"):
             content=_forms(message.content),
             is_error=message.is_error,
             details=message.details,
+            usage=message.usage and _Usage.of(message.usage),
             timestamp=message.timestamp,
         )
 
     def load(self) -> ToolResultMessage:
         content = _blocks(self.content or ())
         return _result(
-            self.tool_call_id, self.tool_name, content, bool(self.is_error), self.details, self.timestamp or 0
+            self.tool_call_id,
+            self.tool_name,
+            content,
+            bool(self.is_error),
+            self.details,
+            self.timestamp or 0,
+            self.usage and self.usage.load(),
         )
 
 
@@ -214,6 +222,7 @@ class _Assistant(_Form, tag="assistant", tag_field="role"):
     response_id: str | None = None
     timestamp: int | None = None
     server_items: tuple[ServerItem, ...] = ()
+    request_id: str | None = None
 
     @classmethod
     def of(cls, message: AssistantMessage) -> _Assistant:
@@ -230,6 +239,7 @@ class _Assistant(_Form, tag="assistant", tag_field="role"):
             response_id=message.response_id,
             timestamp=message.timestamp,
             server_items=message.server_items,
+            request_id=message.request_id,
         )
 
     def load(self) -> AssistantMessage:
@@ -247,6 +257,7 @@ class _Assistant(_Form, tag="assistant", tag_field="role"):
             self.timestamp or 0,
             self.server_items,
             None,
+            self.request_id,
         )
 
 

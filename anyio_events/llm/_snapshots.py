@@ -86,6 +86,7 @@ def _with_content(content: tuple[AssistantContent, ...], head: AssistantMessage)
         head.timestamp,
         head.server_items,
         head.output,
+        head.request_id,
     )
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import attrs
 
 from ..core import DEFAULT_MAX_BUFFER, EventStream
-from ._events import AssistantMessageEvent, DoneEvent, ErrorEvent, StartEvent
+from ._events import AssistantMessageEvent, DoneEvent, ErrorEvent, StartEvent, TextDeltaEvent
 from ._failures import ReplyError
 from ._messages import AssistantMessage
 from ._models import Model
@@ -61,6 +61,22 @@ class AssistantMessageEventStream(EventStream[AssistantMessageEvent, AssistantMe
             return self._last_pushed.partial
         return self._writer.partial if self._writer else AssistantMessage(stop_reason=None)
 
+    def text_deltas(self) -> AsyncIterator[str]:
+        """Iterate over the reply's text alone. Pieces that have arrived together may be joined.
+
+        Example::
+
+            async with stream("anthropic/claude-sonnet-4-5", "Hi") as events:
+                async for text in events.text_deltas():
+                    print(text, end="")
+
+        A cancelled read loses no text, and the loop just ends if you :meth:`abort` the reply.
+
+        Raises:
+            ReplyError: The reply failed or timed out. All of its text comes first.
+        """
+        return _TextDeltas(self)
+
     def push(self, event: AssistantMessageEvent) -> bool:
         """Queue a ready-made event. After the end it is ignored, and False is returned."""
         accepted = super().push(event)
@@ -87,3 +103,23 @@ class AssistantMessageEventStream(EventStream[AssistantMessageEvent, AssistantMe
         bare: ErrorEvent = end(MessageWriter(_NO_MODEL))
         why = {name: getattr(bare.error, name) for name in ("stop_reason", "error_message", "failure")}
         return ErrorEvent(bare.reason, attrs.evolve(self.partial, **why))
+
+
+class _TextDeltas:
+    """Not a generator, which trio would warn about if the loop over it were left early."""
+
+    def __init__(self, events: AssistantMessageEventStream) -> None:
+        self._events = events
+
+    def __aiter__(self) -> _TextDeltas:
+        return self
+
+    async def __anext__(self) -> str:
+        events = self._events
+        async for event in events:
+            if type(event) is TextDeltaEvent:
+                return event.delta
+        message = events.result_nowait()
+        if message.stop_reason == "error" or message.failure is not None:
+            message.raise_for_error()
+        raise StopAsyncIteration

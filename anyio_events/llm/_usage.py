@@ -20,6 +20,7 @@ class Cost:
         cache_read: For input that was read from the cache.
         cache_write: For input that was written to the cache.
         total: The vendor's own figure where it gives one, or else the sum of the others.
+        searches: For web searches.
     """
 
     input: float = 0.0
@@ -27,14 +28,25 @@ class Cost:
     cache_read: float = 0.0
     cache_write: float = 0.0
     total: float = 0.0
+    searches: float = attrs.field(default=0.0, kw_only=True)
 
     def __add__(self, other: Cost) -> Cost:
-        return Cost(*map(sum, zip(attrs.astuple(self), attrs.astuple(other), strict=True)))
+        return Cost(
+            self.input + other.input,
+            self.output + other.output,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.total + other.total,
+            searches=self.searches + other.searches,
+        )
 
 
 @attrs.frozen
 class Usage:
-    """The tokens of a reply. Usages can be added; the cost of a sum is unknown if that of a part is.
+    """The tokens of a reply, or of several: ``sum(reply.usage for reply in replies)``.
+
+    A sum is final only if every reply in it is, and its cost is unknown if a reply has tokens but no price. A reply
+    with no counts at all adds nothing to the cost, but the sum is then not final. ``Usage()`` changes no sum.
 
     Attributes:
         input: Input tokens that were neither read from the cache nor written to it.
@@ -43,6 +55,9 @@ class Usage:
         cache_write: Input tokens written to the cache.
         cost: None where the price or the counts are unknown.
         final: False unless the vendor counted the whole reply. After an abort, the true counts may be higher.
+        reasoning: The part of ``output`` that was reasoning, or 0 if the vendor doesn't say.
+        searches: The web searches that the vendor charges for.
+        uncounted: Whether it includes a reply that has no counts. This tells such a reply from ``Usage()``.
     """
 
     input: int = 0
@@ -51,6 +66,9 @@ class Usage:
     cache_write: int = 0
     cost: Cost | None = None
     final: bool = False
+    reasoning: int = attrs.field(default=0, kw_only=True)
+    searches: int = attrs.field(default=0, kw_only=True)
+    uncounted: bool = attrs.field(default=False, kw_only=True, eq=False, repr=False)
 
     @property
     def total_tokens(self) -> int:
@@ -58,8 +76,11 @@ class Usage:
         return self.input + self.output + self.cache_read + self.cache_write
 
     def __add__(self, other: Usage) -> Usage:
-        if self == _NOTHING or other == _NOTHING:
-            return other if self == _NOTHING else self
+        if not isinstance(other, Usage):
+            return NotImplemented
+        for empty, rest in ((self, other), (other, self)):
+            if empty == _NOTHING:
+                return attrs.evolve(rest, final=False, uncounted=True) if empty.uncounted else rest
         return Usage(
             self.input + other.input,
             self.output + other.output,
@@ -67,7 +88,14 @@ class Usage:
             self.cache_write + other.cache_write,
             self.cost + other.cost if self.cost and other.cost else None,
             self.final and other.final,
+            reasoning=self.reasoning + other.reasoning,
+            searches=self.searches + other.searches,
+            uncounted=self.uncounted or other.uncounted,
         )
+
+    def __radd__(self, other: int) -> Usage:
+        """``sum()`` starts from 0."""
+        return self if other == 0 else NotImplemented
 
 
 _NOTHING = Usage()
@@ -84,6 +112,7 @@ class Prices:
         cache_write: For cache writes. By default, the price of input.
         cache_write_long: For writes to a long-lived cache. By default, ``cache_write``.
         tiers: Pairs of a size of the whole input and the prices that apply above it, in rising order.
+        searches: For a thousand web searches, in every tier. None if it is unknown; searches then add nothing.
     """
 
     input: float
@@ -92,6 +121,7 @@ class Prices:
     cache_write: float | None = None
     cache_write_long: float | None = None
     tiers: tuple[tuple[int, Prices], ...] = ()
+    searches: float | None = None
 
     def cost(self, usage: Usage, long_writes: int = 0) -> Cost:
         """The cost of ``usage``, of whose cache writes ``long_writes`` went to a long-lived cache."""
@@ -107,7 +137,8 @@ class Prices:
             usage.cache_read * read / 1e6,
             ((usage.cache_write - long_writes) * write + long_writes * write_long) / 1e6,
         )
-        return Cost(*parts, sum(parts))
+        searches = usage.searches * (self.searches or 0) / 1e3
+        return Cost(*parts, sum(parts) + searches, searches=searches)
 
 
 class UsageTally:
@@ -115,12 +146,12 @@ class UsageTally:
 
     __slots__ = ("_figures", "_prices")
 
-    def __init__(self, prices: Prices | None, figures: Sequence[Any] = (None,) * 6) -> None:
+    def __init__(self, prices: Prices | None, figures: Sequence[Any] = (None,) * 8) -> None:
         self._prices = prices
         self._figures = figures
 
     def updated(self, figures: tuple[float | None, ...]) -> UsageTally:
-        """With newer input, output, cache reads, cache writes, long writes and cost. Itself, if nothing changed."""
+        """With newer figures, in the order in which :meth:`usage` reads them. Itself, if nothing changed."""
         merged = None
         for index, figure in enumerate(figures):
             if figure is not None and figure != self._figures[index] and 0 <= figure < _ABSURD:
@@ -129,11 +160,25 @@ class UsageTally:
         return self if merged is None else UsageTally(self._prices, merged)
 
     def usage(self, final: bool = False) -> Usage:
-        *counts, long_writes, charged = self._figures
+        *counts, long_writes, charged, reasoning, searches = self._figures
         input, output, cache_read, cache_write = (count or 0 for count in counts)
         counted = any(counts)
-        usage = Usage(input, output, cache_read, cache_write, None, final and counted)
+
+        def priced(cost: Cost | None) -> Usage:
+            return Usage(
+                input,
+                output,
+                cache_read,
+                cache_write,
+                cost,
+                final and counted,
+                reasoning=reasoning or 0,
+                searches=searches or 0,
+                uncounted=not counted,
+            )
+
+        usage = priced(None)
         cost = self._prices.cost(usage, long_writes or 0) if self._prices and counted else None
         if charged is not None:
             cost = attrs.evolve(cost or Cost(), total=charged)
-        return usage if cost is None else Usage(input, output, cache_read, cache_write, cost, usage.final)
+        return usage if cost is None else priced(cost)

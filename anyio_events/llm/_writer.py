@@ -200,6 +200,11 @@ class MessageWriter:
         if response_id and not self._transcript.head.response_id:
             self._transcript.change_head(response_id=valid_text(response_id))
 
+    def set_request_id(self, request_id: str | None) -> None:
+        """Record the vendor's id of the HTTP request. The latest one stays."""
+        if request_id:
+            self._transcript.change_head(request_id=valid_text(request_id))
+
     def set_usage(
         self,
         *,
@@ -209,13 +214,17 @@ class MessageWriter:
         cache_write: int | None = None,
         cache_write_long: int | None = None,
         cost: float | None = None,
+        reasoning: int | None = None,
+        searches: int | None = None,
     ) -> None:
         """Record counts, as :class:`Usage` defines them. The latest wins, field by field; None changes nothing.
 
         ``cache_write_long`` is the part of ``cache_write`` that has the long-lived price. ``cost`` is the vendor's
         own figure, in dollars.
         """
-        tally = self._tally.updated((input, output, cache_read, cache_write, cache_write_long, cost))
+        tally = self._tally.updated(
+            (input, output, cache_read, cache_write, cache_write_long, cost, reasoning, searches)
+        )
         if tally is not self._tally:
             self._tally = tally
             self._transcript.change_usage(tally.usage)
@@ -249,14 +258,14 @@ class MessageWriter:
                 reason = "stop"
 
         output = None
-        if self._read_output and reason == "length":
+        if self._read_output and reason == "length" and not self._has_calls():
             cut = Failure("truncated", retryable=False)
             return self._fail(ReplyError("the token limit cut the structured output; raise max_tokens", cut), True)
         if self._read_output and reason == "stop":
             try:
                 output = _output(self.partial, self._read_output)
             except ValueError as error:
-                return self._fail(ReplyError(f"the reply doesn't fit output_type: {error}", "protocol"), True)
+                return self._fail(ReplyError(f"the reply doesn't fit output_type: {error}", "invalid_output"), True)
         return self._terminate(DoneEvent(reason, self._message(final=True, stop_reason=reason, output=output)))
 
     def fail(self, error: ReplyError) -> DoneEvent | ErrorEvent:
@@ -274,9 +283,12 @@ class MessageWriter:
         self._tally = UsageTally(self._prices)
         self._stop = None
         self._server_items.clear()
-        self._transcript.change_head(usage=self._tally.usage(), response_id=None)
+        self._transcript.change_head(usage=self._tally.usage(), response_id=None, request_id=None)
 
     # Internals
+
+    def _has_calls(self) -> bool:
+        return any(block.kind is ToolCall for block in self._transcript.blocks)
 
     def _announce(self, kind: Any, *fields: object) -> None:
         if self._emit is not None:
