@@ -15,6 +15,16 @@ def forces_a_call(tool_choice: str | None) -> bool:
     return tool_choice not in (None, "auto", "none")
 
 
+def names_a_tool(tool_choice: str | None) -> bool:
+    return forces_a_call(tool_choice) and tool_choice != "required"
+
+
+def ask_for_call(tool_choice: str | None) -> str:
+    """The words that ask for a forced call, for models that refuse to be forced."""
+    which = f"the tool `{tool_choice}`" if names_a_tool(tool_choice) else "one of your tools"
+    return f"You must call {which} now, instead of answering in text."
+
+
 def without_none(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 

@@ -10,9 +10,9 @@ from urllib.parse import quote, urlsplit
 from anyio_events import Model
 from anyio_events.provider import Request, WireRequest
 
-from .._shared.fields import given
+from .._shared.dialects import Dialect, fit_output, fit_tool, in_words
+from .._shared.fields import forces_a_call, given
 from .._shared.quirks import read_quirks
-from .._shared.schemas import in_words, rewritten
 from ._contents import build_contents
 from ._options import GoogleOptions
 from ._quirks import Quirks
@@ -22,6 +22,11 @@ _BUDGETS = {"off": 0, "minimal": 512, "low": 2048, "medium": 8192}
 # Every model with levels takes low, medium and high. Only the catalogue knows which take more.
 _SAFE_LEVELS = {"off": "low", "minimal": "low", "xhigh": "high", "max": "high"}
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
+_DIALECT = Dialect(
+    described=frozenset({"discriminator", "examples", "exclusiveMinimum", "exclusiveMaximum"}),
+    const=False,
+    lone_references=True,
+)
 
 
 def build_request(request: Request) -> WireRequest:
@@ -39,8 +44,9 @@ def build_request(request: Request) -> WireRequest:
     )
     system = [request.context.system_prompt or ""]
     if (schema := request.output_schema) is not None:
-        if quirks.schema_with_tools or not tools:
-            config |= {"responseMimeType": "application/json", "responseJsonSchema": rewritten(schema, _without_const)}
+        # Every Gemini refuses a forced call beside a JSON reply.
+        if not tools or (quirks.schema_with_tools and not forces_a_call(request.tool_choice)):
+            config |= {"responseMimeType": "application/json", "responseJsonSchema": fit_output(schema, _DIALECT)}
         else:
             system.append(in_words(schema))
     body = given(
@@ -87,7 +93,7 @@ def _tools(request: Request, options: GoogleOptions) -> list[Mapping[str, Any]]:
         {
             "name": tool.name,
             "description": tool.description,
-            "parametersJsonSchema": rewritten(tool.parameters, _without_const),
+            "parametersJsonSchema": fit_tool(tool.parameters, _DIALECT),
         }
         for tool in request.context.tools
     ]
@@ -104,10 +110,3 @@ def _tool_config(request: Request, options: GoogleOptions, quirks: Quirks) -> di
         if options.server_tools and quirks.server_tool_invocations:
             config["includeServerSideToolInvocations"] = True
     return config
-
-
-def _without_const(node: dict[str, Any]) -> dict[str, Any]:
-    """Gemini ignores ``const``, and keeps to an ``enum`` of one."""
-    if "const" in node:
-        node["enum"] = [node.pop("const")]
-    return node

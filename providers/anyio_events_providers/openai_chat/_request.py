@@ -7,7 +7,7 @@ from typing import Any
 from anyio_events import ReplyError
 from anyio_events.provider import Request, WireRequest
 
-from .._shared.fields import forces_a_call, without_none
+from .._shared.fields import forces_a_call, names_a_tool, without_none
 from .._shared.openai import fields
 from .._shared.openai.output import chat_format, output_format, system_prompt
 from .._shared.quirks import read_quirks
@@ -52,12 +52,12 @@ def _tool_fields(request: Request, quirks: Quirks, options: OpenAIChatOptions) -
     tools = fields.offered_tools(request, quirks)
     if not tools:  # an empty list is refused, and so is a choice among none
         return {}
-    choice: Any = request.tool_choice
-    if forces_a_call(choice) and choice != "required":
+    choice: Any = fields.tool_choice(request, quirks)
+    if names_a_tool(choice):
         choice = {"type": "function", "function": {"name": choice}}
     return {
-        "tools": [{"type": "function", "function": fields.function(tool)} for tool in tools],
-        "tool_choice": choice if quirks.tool_choice else None,
+        "tools": [{"type": "function", "function": fields.function(tool, quirks)} for tool in tools],
+        "tool_choice": choice,
         "parallel_tool_calls": options.parallel_tool_calls,
         "tool_stream": quirks.tool_stream or None,
     }

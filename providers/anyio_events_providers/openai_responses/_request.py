@@ -6,7 +6,7 @@ from typing import Any
 
 from anyio_events.provider import Request, WireRequest
 
-from .._shared.fields import forces_a_call, without_none
+from .._shared.fields import names_a_tool, without_none
 from .._shared.openai import fields
 from .._shared.openai.output import chat_format, output_format, system_prompt
 from .._shared.quirks import read_quirks
@@ -53,14 +53,17 @@ def output_limit(request: Request, quirks: Quirks) -> int | None:
 
 def _tool_fields(request: Request, quirks: Quirks, options: OpenAIResponsesOptions) -> dict[str, Any]:
     strict = {"strict": False} if quirks.tool_strict_field else {}
-    tools = [{"type": "function", **fields.function(tool), **strict} for tool in fields.offered_tools(request, quirks)]
+    tools = [
+        {"type": "function", **fields.function(tool, quirks), **strict}
+        for tool in fields.offered_tools(request, quirks)
+    ]
     if not tools and not options.server_tools:
         return {}
-    choice: Any = request.tool_choice
-    if forces_a_call(choice) and choice != "required":
+    choice: Any = fields.tool_choice(request, quirks)
+    if names_a_tool(choice):
         choice = {"type": "function", "name": choice}
     return {
         "tools": [*tools, *options.server_tools],
-        "tool_choice": choice if quirks.tool_choice else None,
+        "tool_choice": choice,
         "parallel_tool_calls": options.parallel_tool_calls,
     }

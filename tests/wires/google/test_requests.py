@@ -149,7 +149,8 @@ def test_const_becomes_enum_only_where_it_is_a_keyword():
     schema = {"properties": {"const": {"anyOf": [{"const": "a"}], "default": {"const": 1}}}}
     [declared] = build(Context("Hi", tools=[Tool("t", "", schema)]))["tools"][0]["functionDeclarations"]
     assert declared["parametersJsonSchema"] == {
-        "properties": {"const": {"anyOf": [{"enum": ["a"]}], "default": {"const": 1}}}
+        "type": "object",
+        "properties": {"const": {"anyOf": [{"type": "string", "enum": ["a"]}], "default": {"const": 1}}},
     }
     assert schema["properties"]["const"]["anyOf"] == [{"const": "a"}]
 

@@ -169,7 +169,7 @@ async def test_a_described_reference_is_made_to_stand_alone():
 
 @pytest.mark.parametrize(
     "field",
-    [{"type": "object"}, {}, {"type": "array"}, {"allOf": [{"type": "string"}]}, {"type": "string", "format": "uri"}],
+    [{"type": "object"}, {}, {"type": "array", "items": {}}, {"type": "string", "not": {"maxLength": 1}}],
 )
 async def test_a_schema_that_strict_mode_refuses_is_sent_as_it_is(field):
     schema = {"type": "object", "properties": {"a": field}}

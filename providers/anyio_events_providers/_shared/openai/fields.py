@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from anyio_events import ImageContent, TextContent, Tool
 from anyio_events.provider import Request, encode_json
 
-from ..fields import without_none
+from ..dialects import Dialect, fit_tool
+from ..fields import ask_for_call, forces_a_call, names_a_tool, without_none
 from ..images import media_type
 from .quirks import CommonQuirks
+
+_TOOLS = Dialect(any_pattern=False)
+_INLINED_TOOLS = Dialect(any_pattern=False, inline_references=True)
 
 
 def data_url(image: ImageContent) -> str:
@@ -27,14 +31,32 @@ def has_image(content: Iterable[object]) -> bool:
     return any(isinstance(block, ImageContent) for block in content)
 
 
-def function(tool: Tool) -> dict[str, Any]:
-    # An object without "properties" is refused, and that is how a tool with no arguments is often described.
-    parameters: Mapping[str, Any] = {"type": "object", "properties": {}, **tool.parameters}
+def function(tool: Tool, quirks: CommonQuirks) -> dict[str, Any]:
+    parameters = fit_tool(tool.parameters, _INLINED_TOOLS if quirks.inline_references else _TOOLS)
     return without_none(name=tool.name, description=tool.description or None, parameters=parameters)
 
 
 def offered_tools(request: Request, quirks: CommonQuirks) -> tuple[Tool, ...]:
-    return () if request.tool_choice == "none" and not quirks.tool_choice else request.context.tools
+    choice, tools = request.tool_choice, request.context.tools
+    if choice == "none" and not quirks.tool_choice:
+        return ()
+    if names_a_tool(choice) and not quirks.named_tool_choice:
+        return tuple([tool for tool in tools if tool.name == choice])
+    return tools
+
+
+def tool_choice(request: Request, quirks: CommonQuirks) -> str | None:
+    """The caller's choice, as far as the field can carry it: ``auto``, ``none``, ``required`` or a tool's name."""
+    choice = request.tool_choice
+    if not quirks.tool_choice or (forces_a_call(choice) and not quirks.forced_tool_choice):
+        return None
+    return "required" if names_a_tool(choice) and not quirks.named_tool_choice else choice
+
+
+def call_in_words(request: Request, quirks: CommonQuirks) -> str | None:
+    """The words that ask for a forced call, where the field can't."""
+    unsent = forces_a_call(request.tool_choice) and request.context.tools and not tool_choice(request, quirks)
+    return ask_for_call(request.tool_choice) if unsent else None
 
 
 def effort(level: str | None, quirks: CommonQuirks) -> str | None:

@@ -7,31 +7,43 @@ from typing import Any
 
 from anyio_events.provider import Request
 
-from ..schemas import closed_schema, in_words, is_constrainable, nodes, rewritten
+from ..dialects import Dialect, fit_output, in_words
+from .fields import call_in_words, offered_tools
 from .quirks import CommonQuirks
 
-_ONLY_DESCRIBED = ("default", "uniqueItems", "minProperties", "maxProperties", "discriminator", "contentEncoding")
-_FORMATS = (None, "date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
+_LOOSE = Dialect(any_pattern=False)
+_STRICT = Dialect(
+    described=frozenset(
+        {"default", "examples", "uniqueItems", "minProperties", "maxProperties", "discriminator"}
+        | {"contentEncoding", "contentMediaType", "contentSchema"}
+    ),
+    formats=frozenset({"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}),
+    any_pattern=False,
+    lone_references=True,
+    constrained=True,
+    all_required=True,
+    max_depth=10,
+    max_properties=5000,
+    max_enum_values=1000,
+)
 
 
 def output_format(request: Request, quirks: CommonQuirks) -> dict[str, Any] | None:
-    """The format as Responses takes it."""
+    """The format as Responses takes it, or None if only the prompt can ask for the schema."""
     schema = request.output_schema
     if schema is None or quirks.structured_output == "prompt":
         return None
-    is_object = schema.get("type") == "object"
+    if not quirks.schema_with_tools and offered_tools(request, quirks):
+        return None
+    strict = fit_output(schema, _STRICT) if quirks.strict_schema else None
+    fitted = strict or fit_output(schema, _LOOSE) or {}
+    is_object = fitted.get("type") == "object"
     if quirks.structured_output == "json_object":
         return {"type": "json_object"} if is_object else None
-    if not is_object and not quirks.any_schema_root:
+    if not quirks.any_schema_root and not (is_object and fitted.keys().isdisjoint(("anyOf", "oneOf", "allOf"))):
         return None
-    asked: dict[str, Any] = {"type": "json_schema", "name": "output", "schema": schema}
-    if quirks.strict_schema:
-        closed = closed_schema(schema, require_all=True, unsupported=_ONLY_DESCRIBED)
-        if is_constrainable(closed) and all(node.get("format") in _FORMATS for node in nodes(closed)):
-            asked |= {"schema": rewritten(closed, _lone_reference), "strict": True}
-        else:
-            asked["strict"] = False
-    return asked
+    asked = {"type": "json_schema", "name": "output", "schema": fitted}
+    return {**asked, "strict": strict is not None} if quirks.strict_schema else asked
 
 
 def chat_format(asked: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
@@ -41,15 +53,9 @@ def chat_format(asked: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
 
 
 def system_prompt(request: Request, quirks: CommonQuirks, asked: Mapping[str, Any] | None) -> str:
-    """The caller's prompt, and the schema if the format ``asked`` for doesn't show it to the model."""
+    """The caller's prompt, the schema if the format ``asked`` for doesn't show it, and a call that can't be forced."""
     parts = [request.context.system_prompt or ""]
     if request.output_schema is not None and (quirks.schema_in_prompt or "schema" not in (asked or ())):
         parts.append(in_words(request.output_schema))
+    parts.append(call_in_words(request, quirks) or "")
     return "\n\n".join([part for part in parts if part.strip()])
-
-
-def _lone_reference(node: dict[str, Any]) -> dict[str, Any]:
-    """In strict mode, a reference must stand alone."""
-    if "$ref" in node and len(node) > 1:
-        node["anyOf"] = [{"$ref": node.pop("$ref")}]
-    return node

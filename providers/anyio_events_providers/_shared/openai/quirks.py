@@ -21,6 +21,14 @@ class CommonQuirks(msgspec.Struct, frozen=True, kw_only=True):
     #: Whether it takes ``tool_choice``. If not, ``none`` is honoured by leaving the tools out.
     tool_choice: bool = True
 
+    #: Whether references in a tool's schema are replaced with what they refer to. gpt-oss, GLM, MiniMax, DeepSeek,
+    #: Qwen and Llama don't see ``$defs``.
+    inline_references: bool = False
+    #: False where a forced call is refused (Claude 5.5 and later, through any host). The prompt then asks for it.
+    forced_tool_choice: bool = True
+    #: False where a ``tool_choice`` that names a tool is ignored (llama.cpp). That tool alone is then required.
+    named_tool_choice: bool = True
+
     #: Whether it takes a level of effort. False for models that always reason alike (Grok 4), or only have a switch.
     reasoning_effort: bool = True
     #: Its own words for our levels, where they differ. ``off`` is ``none`` unless given. Qwen 3 on Groq: ``default``.
@@ -32,6 +40,9 @@ class CommonQuirks(msgspec.Struct, frozen=True, kw_only=True):
     strict_schema: bool = True
     #: False where a schema's root must be an object (OpenAI). Other schemas then go in the prompt.
     any_schema_root: bool = True
+    #: False where a format is refused beside tools, or keeps the model from calling them: Groq, Cerebras and vLLM.
+    #: The prompt then asks for the schema.
+    schema_with_tools: bool = True
     #: Show the schema in the prompt as well, for servers that only turn it into a grammar.
     schema_in_prompt: bool = False
 
