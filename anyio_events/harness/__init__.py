@@ -1,7 +1,6 @@
 """Durable sessions, compaction, and events that let extensions step in."""
 
 from ._compaction import CompactionSettings
-from ._entries import Entry
 from ._events import (
     AbortEvent,
     BeforeAgentStartEvent,
@@ -23,11 +22,19 @@ from ._events import (
     ToolResultEvent,
     ToolsUpdateEvent,
 )
-from ._file import SessionError, SessionLockedError
 from ._harness import AgentHarness
 from ._resources import PromptTemplate, Resources, Skill
-from ._session import Session, StoredModel
-from ._stored_messages import storable
+from .session import (
+    Entry,
+    Outline,
+    Session,
+    SessionConflictError,
+    SessionError,
+    SessionLockedError,
+    SessionStore,
+    StoredModel,
+    storable,
+)
 
 __all__ = [
     "AbortEvent",
@@ -40,6 +47,7 @@ __all__ = [
     "Entry",
     "HarnessEvent",
     "ModelUpdateEvent",
+    "Outline",
     "PromptTemplate",
     "QueueUpdateEvent",
     "Resources",
@@ -48,8 +56,10 @@ __all__ = [
     "Session",
     "SessionBeforeCompactEvent",
     "SessionCompactEvent",
+    "SessionConflictError",
     "SessionError",
     "SessionLockedError",
+    "SessionStore",
     "SessionTreeEvent",
     "SettledEvent",
     "Skill",

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 import attrs
 
 from ..llm import AssistantMessage, ImageContent, Message, TextContent, ThinkingContent, ToolResultMessage, UserMessage
-from ._entries import Entry
-from ._stored_messages import as_sent
+from .session import Entry, as_sent
 
 _TOKENS_PER_IMAGE = 1200
 _TOKENS_PER_MESSAGE = 4

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import takewhile
 from typing import Literal
 
 import attrs
@@ -11,12 +10,10 @@ from ..agent import Agent, logger
 from ..client import complete_simple
 from ..llm import AssistantMessage, Context, ReplyError, encode_json
 from ._compaction import CompactionSettings, counted_tokens, find_cut, message_tokens, text_tokens
-from ._entries import Entry
 from ._events import Block, CompactionReason, SessionBeforeCompactEvent, SessionCompactEvent
 from ._handlers import Handlers
-from ._session import Session
-from ._stored_messages import as_sent
 from ._summary import Summary
+from .session import Entry, Session, as_sent
 
 Outcome = Literal["done", "skipped", "failed"]
 
@@ -32,9 +29,7 @@ class Compactor:
 
     def context_tokens(self, system_prompt: str | None) -> int:
         # What a vendor counted before the latest compaction is no longer the size of anything.
-        tree = self.session._tree
-        recent = takewhile(lambda index: tree.type(index) != "compaction", tree.ancestry(tree.leaf))
-        counted = counted_tokens(as_sent(tree.message(index)) for index in recent)
+        counted = counted_tokens(as_sent(entry.message) for entry in self.session.since_compaction())
         if counted is not None:
             return counted
         tools = encode_json([(tool.name, tool.description, tool.parameters) for tool in self.agent.tools]).decode()

@@ -9,9 +9,9 @@ import attrs
 
 from ..agent import AgentEvent, AgentMessage, Prompt, ToolResult
 from ..llm import Message, Model, ReasoningLevel
-from ._entries import Entry
 from ._models import without_credentials
 from ._resources import Resources
+from .session import Entry
 
 CompactionReason: TypeAlias = Literal["manual", "threshold", "overflow"]
 

@@ -34,14 +34,12 @@ from ..llm import REASONING_LEVELS, Message, Model, ReasoningLevel, Usage
 from . import _events as events
 from ._compaction import CompactionSettings, overflowed
 from ._compactor import Compactor
-from ._entries import Entry
 from ._events import Block, HarnessEvent, StartChange
 from ._handlers import Handlers
 from ._models import resume
 from ._recorder import Recorder
 from ._resources import Resources, offer_skills
-from ._session import Session
-from ._stored_messages import as_sent
+from .session import Entry, Session, as_sent
 
 E = TypeVar("E")
 R = TypeVar("R")
@@ -206,7 +204,7 @@ class AgentHarness:
         async def move() -> Entry:
             session, summary = self._session, self._compactor.new_summary()
             if summarize:
-                left = (as_sent(entry.message) for entry in session._left_behind(entry_id))
+                left = (as_sent(entry.message) for entry in session.left_behind(entry_id))
                 await summary.add(filter(None, left))
             old_leaf_id = session.leaf_id
             entry = await session.move_to(entry_id, summary=summary.text)
@@ -289,7 +287,7 @@ class AgentHarness:
         """Store their names, and offer ``tools`` from the next turn."""
         tools = checked_tools(tools)
         names = tuple(tool.name for tool in tools)
-        await self._session._choose_tools(names)
+        await self._session.choose_tools(names)
         previous, self._agent.tools = self.tools, tools
         await self._agent._emit(events.ToolsUpdateEvent(names, tuple(tool.name for tool in previous)))
 

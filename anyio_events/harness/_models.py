@@ -10,7 +10,7 @@ import attrs
 
 from ..client import find_vendor, get_model
 from ..llm import InProcessModel, Model
-from ._session import StoredModel
+from .session import StoredModel
 
 
 def to_stored(model: Model) -> StoredModel:

@@ -10,7 +10,7 @@ import anyio
 from ..agent import Agent, AgentEndEvent, AgentMessage, MessageEndEvent, TurnEndEvent
 from ._events import SavePointEvent
 from ._models import to_stored
-from ._session import Session
+from .session import Session
 
 
 class Recorder:
@@ -52,9 +52,9 @@ class Recorder:
         stored = None
         while stored != (self._agent.model, self._agent.reasoning):  # Another task may change them during a write.
             stored = model, level = self._agent.model, self._agent.reasoning
-            await self._session._choose_model(to_stored(model))
+            await self._session.choose_model(to_stored(model))
             if level is not None:
-                await self._session._choose_thinking_level(level)
+                await self._session.choose_thinking_level(level)
 
     def end_run(self, end: AgentEndEvent) -> list[AgentMessage]:
         """Returns the run's messages that weren't stored, which are those from a failed write on."""

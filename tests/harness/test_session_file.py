@@ -226,7 +226,7 @@ async def main():
     async with Session.open(sys.argv[1]) as session:
         if os.fork() == 0:
             try:
-                session._file.append(b"")
+                session._store.append([], 1)
             except SessionError as error:
                 print(error, flush=True)
             os.read(0, 1)

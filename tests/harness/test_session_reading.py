@@ -1,12 +1,13 @@
-"""Files of any shape, read in batches of any size, against a plain account of what their lines mean."""
+"""Files of any shape, against a plain account of what their lines mean."""
 
 import json
 import random
+from contextlib import nullcontext
 
 import pytest
 
 from anyio_events import AssistantMessage, ThinkingContent, ToolResultMessage, UserMessage, to_json
-from anyio_events.harness import Session, SessionError, _file, _session
+from anyio_events.harness import Session, SessionError
 from tests.harness.support import texts
 
 pytestmark = pytest.mark.anyio
@@ -32,18 +33,6 @@ def random_entries(rng):
     return entries
 
 
-@pytest.fixture
-def in_batches(monkeypatch):
-    def use(size):
-        def read_batches(reader):
-            lines = [line for batch in _file.read_batches(reader) for line in batch]
-            return (lines[start : start + size] for start in range(0, len(lines), size))
-
-        monkeypatch.setattr(_session, "read_batches", read_batches)
-
-    return use
-
-
 def save(path, lines, rng):
     """With blank lines here and there. Returns the number of each line."""
     saved, numbers = [], []
@@ -54,11 +43,10 @@ def save(path, lines, rng):
     return numbers[1:]
 
 
-async def test_the_tree_is_what_the_lines_say(path, in_batches):
+async def test_the_tree_is_what_the_lines_say(path):
     for rng in map(random.Random, range(100)):
         entries = random_entries(rng)
         save(path, map(line_of, entries), rng)
-        in_batches(rng.randint(1, 50))
         session = await Session.read(path)
         assert [(each.type, each.id, each.parent_id) for each in session.entries()] == [
             (each["type"], each["id"], each["parentId"]) for each in entries
@@ -84,12 +72,11 @@ async def test_the_tree_is_what_the_lines_say(path, in_batches):
     ],
     ids=["repeated id", "its own parent", "a later parent", "a move to itself", "encoding", "cut"],
 )
-async def test_damage_is_named_wherever_it_lies(path, in_batches, damage, why):
+async def test_damage_is_named_wherever_it_lies(path, damage, why):
     for rng in map(random.Random, range(30)):
         entries = random_entries(rng)
         bad = rng.randrange(1, len(entries))
         numbers = save(path, [(damage if n == bad else line_of)(each) for n, each in enumerate(entries)], rng)
-        in_batches(rng.randint(1, 50))
         with pytest.raises(SessionError, match=f"line {numbers[bad]} is damaged: .*{why}"):
             await Session.read(path)
 
@@ -127,17 +114,17 @@ async def test_of_two_damaged_lines_the_first_is_named(path, last):
         await Session.read(path)
 
 
-@pytest.mark.parametrize("split", [2, 3, 4])
-async def test_a_reader_that_overtakes_the_writer_sees_no_damage(path, monkeypatch, split):
+async def test_a_reader_that_overtakes_the_writer_sees_no_damage(path, monkeypatch):
     # The file ends in the middle of a line, and then goes on.
     late = line_of(said("b", "a"))
     lines = [HEADER, line_of(said("a", None)), late[:30], late[30:], line_of(said("c", "b"))]
-    monkeypatch.setattr(_session, "read_batches", lambda reader: [lines[:split], lines[split:]])
-    path.touch()
-    assert texts(await Session.read(path)) == ["éa"]
+    with monkeypatch.context() as patch:
+        patch.setattr(type(path), "open", lambda *_: nullcontext(lines))
+        session = await Session.read(path)
+    assert texts(session) == ["éa"]
 
 
-async def test_a_file_of_many_batches_can_be_continued(path):
+async def test_a_file_of_many_lines_can_be_continued(path):
     lines = [line_of(said(str(n), str(n - 1) if n else None)) for n in range(3000)]
     path.write_bytes(HEADER + b"".join(lines)[:-9])
     async with Session.open(path) as session:

@@ -9,8 +9,7 @@ from typing import Any, get_args
 import attrs
 import msgspec
 
-from ..agent import for_model
-from ..llm import (
+from ...llm import (
     AssistantMessage,
     ImageContent,
     Message,
@@ -18,17 +17,14 @@ from ..llm import (
     StopReason,
     TextContent,
     ToolResultMessage,
+    Usage,
     UserMessage,
-    _Assistant,
-    _Result,
-    _User,
     encode_json,
+    from_json,
     json_form,
 )
 
-MessageForm = _User | _Assistant | _Result
-
-_FORMS: dict[str, type[MessageForm]] = {"assistant": _Assistant, "toolResult": _Result}
+_CLASSES: dict[str, type[Message]] = {"assistant": AssistantMessage, "toolResult": ToolResultMessage}
 _MAX_DEPTH = 200
 _USER_BLOCKS = (TextContent.type, ImageContent.type)
 _BLOCKS = {
@@ -82,15 +78,23 @@ def load_message(data: dict[str, Any]) -> object:
         content = msgspec.convert(data, _Shell).text()
     elif isinstance(content, list):
         content = [block for block in content if not _is_from_the_future(block, _BLOCKS[role])]
-    shape, role = (_FORMS[role], role) if role in _FORMS else (_User, "user")
-    known = {**(_UNSTATED if shape is _Assistant else {}), **data, "content": content, "role": role}
+    shape, role = (_CLASSES[role], role) if role in _CLASSES else (UserMessage, "user")
+    known = {**(_UNSTATED if shape is AssistantMessage else {}), **data, "content": content, "role": role}
     if isinstance(timestamp := data.get("timestamp"), float):
         known["timestamp"] = int(timestamp)
     if isinstance(usage := data.get("usage"), dict):
         known["usage"] = _known_usage(usage)
     if isinstance(reason := data.get("stopReason"), str) and reason not in get_args(StopReason):
         known |= {"stopReason": "stop", "rawStopReason": reason}
-    return msgspec.convert(known, shape, strict=False).load()
+    return from_json(known, shape)
+
+
+def load_usage(data: object) -> Usage:
+    """The usage that an entry states. One that is missing or can't be read counts for nothing."""
+    try:
+        return from_json(_known_usage(data), Usage) if isinstance(data, dict) else Usage()
+    except ValueError:
+        return Usage()
 
 
 def _known_usage(usage: dict[str, Any]) -> dict[str, Any]:
@@ -109,7 +113,8 @@ def as_sent(message: Any) -> Message | None:
     """What a model gets for anything that a history holds."""
     if isinstance(message, Message):
         return message
-    return next(iter(for_model([message])), None) if hasattr(message, "to_message") else None
+    sent = message.to_message() if hasattr(message, "to_message") else None
+    return UserMessage(sent) if isinstance(sent, str) else sent
 
 
 def message_form(message: object) -> object:

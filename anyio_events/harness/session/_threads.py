@@ -8,7 +8,7 @@ from typing import TypeVar
 import anyio
 from anyio import to_thread
 
-from ..core import EventStream
+from ...core import EventStream
 
 T = TypeVar("T")
 

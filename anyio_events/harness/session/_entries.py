@@ -7,18 +7,18 @@ import os
 import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import attrs
 import msgspec
 
-from ..llm import encode_json
-from ._stored_messages import MessageForm, load_message
+from ...llm import encode_json
+from ._store import SessionError
+from ._stored_messages import load_message
 
 _VERSION = 3
 _Id = Annotated[str, msgspec.Meta(min_length=1)]
 _ROLES = {"compaction": "compactionSummary", "branch_summary": "branchSummary", "custom_message": "custom"}
-WITH_A_MESSAGE = {"message", *_ROLES}
 
 
 class Envelope(msgspec.Struct, rename="camel", gc=False):
@@ -28,13 +28,6 @@ class Envelope(msgspec.Struct, rename="camel", gc=False):
     id: _Id
     parent_id: str | None
     timestamp: _Id
-
-
-class _PlainMessage(Envelope):
-    """Nearly every line is one of these, and is read in a single call."""
-
-    type: Literal["message"]
-    message: MessageForm
 
 
 class Move(Envelope):
@@ -82,7 +75,6 @@ _SHAPES: dict[str, type[Envelope]] = {
     "compaction": _Compaction,
     "branch_summary": _BranchSummary,
 }
-_decode_plain = msgspec.json.Decoder(_PlainMessage).decode
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -94,20 +86,45 @@ class Entry:
         type: ``message``, ``compaction``, ``custom``, another of pi's types, or one that we don't know.
         id: Unique in the session.
         parent_id: The entry that it follows, or None.
-        message: What it adds to the history, if anything. One that isn't meant for a model is, when read from a
-            file, the ``dict`` that was stored.
     """
 
     type: str
     id: str
     parent_id: str | None
-    message: Any = attrs.field(hash=False)
-    _line: bytes = attrs.field(repr=False, alias="line")
+    _message: Any = attrs.field(default=None, hash=False)
+    _line: bytes | None = attrs.field(default=None, repr=False)
+
+    @property
+    def loaded(self) -> bool:
+        """False for an old message that a database has not sent yet. See :meth:`Session.load_history`."""
+        return self._line is not None
+
+    @property
+    def message(self) -> Any:
+        """What it adds to the history, or None. A stored message that isn't meant for a model is a ``dict``."""
+        if self._line is None:
+            raise self._not_loaded()
+        return self._message
+
+    @property
+    def line(self) -> bytes:
+        """Its JSON, as it is stored."""
+        if self._line is None:
+            raise self._not_loaded()
+        return self._line
 
     @property
     def data(self) -> dict[str, Any]:
         """All of its JSON, with pi's names, and with the fields that we don't know."""
-        return parse_line(self._line)
+        return parse_line(self.line)
+
+    def _not_loaded(self) -> SessionError:
+        return SessionError(f"the entry {self.id} lies behind a compaction; use 'await session.load_history()' first")
+
+
+def has_more_json(error: Exception) -> bool:
+    """Whether a line could not be parsed because more follows a whole JSON value."""
+    return isinstance(error, json.JSONDecodeError) and error.msg == "Extra data"
 
 
 def parse_line(line: bytes) -> dict[str, Any]:
@@ -130,22 +147,12 @@ def checked_header(line: bytes) -> dict[str, Any]:
     return header
 
 
-def checked_entry(line: bytes) -> Envelope:
-    """Raises ``ValueError`` for a line that couldn't be used later."""
+def read_entry(line: bytes) -> tuple[Entry, Envelope]:
+    """The entry, and the fields that the tree relies on. Raises ``ValueError`` for a line that couldn't be used."""
     data = parse_line(line)
     kind = data.get("type")
-    entry = msgspec.convert(data, _SHAPES.get(kind, Envelope) if isinstance(kind, str) else Envelope)
-    if kind in WITH_A_MESSAGE:
-        _message_in(data)
-    return entry
-
-
-def message_of(line: bytes) -> object:
-    """What a checked line, of a type that is ``WITH_A_MESSAGE``, adds to the history."""
-    try:
-        return _decode_plain(line).message.load()
-    except ValueError:
-        return _message_in(parse_line(line))
+    fields = msgspec.convert(data, _SHAPES.get(kind, Envelope) if isinstance(kind, str) else Envelope)
+    return Entry(fields.type, fields.id, fields.parent_id or None, _message_in(data), line), fields
 
 
 def _message_in(data: dict[str, Any]) -> object:
@@ -154,7 +161,7 @@ def _message_in(data: dict[str, Any]) -> object:
         if not isinstance(message := data.get("message"), dict):
             raise ValueError("its message is missing, or is not an object")
         return load_message(message)
-    if kind == "branch_summary" and not data.get("summary"):
+    if kind not in _ROLES or (kind == "branch_summary" and not data.get("summary")):
         return None
     milliseconds = 0
     with suppress(ValueError):

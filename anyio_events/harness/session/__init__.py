@@ -1,0 +1,19 @@
+"""A conversation as a tree of entries, and the places where it is kept."""
+
+from ._entries import Entry
+from ._session import Session, StoredModel
+from ._store import Outline, SessionConflictError, SessionError, SessionLockedError, SessionStore
+from ._stored_messages import as_sent, storable
+
+__all__ = [
+    "Entry",
+    "Outline",
+    "Session",
+    "SessionConflictError",
+    "SessionError",
+    "SessionLockedError",
+    "SessionStore",
+    "StoredModel",
+    "as_sent",
+    "storable",
+]

@@ -1,0 +1,188 @@
+"""A session in a locked, private file that only grows. Everything here blocks, and runs in a thread."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import logging
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ._entries import has_more_json, parse_line
+from ._store import SessionConflictError, SessionError, SessionLockedError, SessionStore
+
+_PRIVATE = 0o600
+_APPEND = os.O_RDWR | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+_HEADER_START = b'{"type":"session"'
+
+_logger = logging.getLogger("anyio_events")
+_open_files: set[FileStore] = set()
+
+
+class FileStore(SessionStore):
+    """Opening changes nothing in a file that exists. An append is on the disk when it returns, or not at all.
+
+    With ``new``, the file must not exist yet, and if nothing could be written to it, it is removed again.
+    """
+
+    def __init__(self, path: Path, *, new: bool = False) -> None:
+        self.path = path.absolute()
+        self._new = new
+        self._fd = -1
+        self._size = 0
+        self._torn = b""  # a last line that a crash cut short, which the first append moves to a file beside this one
+        self._ends_in_newline = True
+        self._written = False
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def read(self) -> list[bytes]:
+        self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self._fd = os.open(self.path, _APPEND | (os.O_EXCL if self._new else 0), _PRIVATE)
+        _open_files.add(self)
+        if not stat.S_ISREG(os.fstat(self._fd).st_mode):
+            raise SessionError(f"{self.path} is not a regular file")
+        if not _lock(self._fd):
+            raise SessionLockedError(f"{self.path} is open in another session; Session.read() needs no lock")
+        self._size = os.fstat(self._fd).st_size  # should it grow meanwhile, appends are refused
+        with open(self._fd, "rb", closefd=False) as file:
+            lines = list(self._whole_lines(file))
+        if self._torn:
+            _logger.warning("%s ends in an unfinished line; the next write moves it to %s.torn", self, self)
+        return lines
+
+    def read_without_lock(self) -> list[bytes]:
+        with self.path.open("rb") as file:
+            return list(self._whole_lines(file))
+
+    def _whole_lines(self, file: Iterable[bytes]) -> Iterator[bytes]:
+        has_header = False
+        for number, saved in enumerate(file):
+            line = saved if number else saved.removeprefix(codecs.BOM_UTF8)
+            self._ends_in_newline = saved.endswith(b"\n")
+            if not self._ends_in_newline and _is_torn(line, has_header):
+                self._torn = saved
+                return
+            yield line.rstrip()
+            if not self._ends_in_newline:
+                return  # anything more is the rest of this line, from a writer that is in the middle of it
+            has_header = has_header or bool(line.strip())
+
+    def append(self, lines: Sequence[bytes], position: int) -> None:
+        if self not in _open_files:
+            raise SessionError(f"{self.path} was opened by the process that forked this one")
+        status = os.fstat(self._fd)
+        if status.st_size != self._size or not status.st_nlink:
+            raise SessionConflictError(f"{self.path} was changed or removed while it was open; open it again")
+        try:
+            if not self._written:
+                self._prepare()
+            data = b"\n".join([*lines, b""] if self._ends_in_newline else [b"", *lines, b""])
+            try:
+                _write(self._fd, data)
+            except BaseException:
+                # Should this fail too, the size no longer matches, and nothing is written after the torn line.
+                with suppress(OSError):
+                    os.ftruncate(self._fd, self._size)
+                raise
+        except OSError as error:
+            error.filename = error.filename or str(self.path)
+            raise
+        self._size += len(data)
+        self._ends_in_newline = self._written = True
+
+    def close(self) -> None:
+        if self not in _open_files:
+            return
+        if sys.platform != "win32":
+            with suppress(OSError):  # a child that was just forked may still share the lock
+                fcntl.flock(self._fd, fcntl.LOCK_UN)
+        self.close_descriptor()
+        if self._new and not self._written:
+            with suppress(OSError):
+                self.path.unlink()
+
+    def close_descriptor(self) -> None:
+        _open_files.remove(self)
+        os.close(self._fd)
+
+    def _prepare(self) -> None:
+        if self._torn:
+            aside = os.open(f"{self.path}.torn", _APPEND, _PRIVATE)
+            try:
+                _write(aside, self._torn + b"\n")
+            finally:
+                os.close(aside)
+        if sys.platform != "win32":
+            # Neither is possible in every folder and file system, and the data is worth more than both.
+            with suppress(OSError):
+                os.fchmod(self._fd, _PRIVATE)
+            with suppress(OSError):
+                _sync_folder(self.path.parent)
+        if self._torn:
+            os.ftruncate(self._fd, self._size - len(self._torn))
+            self._size -= len(self._torn)
+            self._torn, self._ends_in_newline = b"", True
+
+
+def _is_torn(line: bytes, has_header: bool) -> bool:
+    """Whether a last line, which has no newline, is the start of one that we were writing."""
+    if not line.strip() or not (has_header or _HEADER_START.startswith(line[: len(_HEADER_START)])):
+        return False
+    try:
+        parse_line(line)
+    except (ValueError, RecursionError) as error:
+        return isinstance(error, json.JSONDecodeError | UnicodeDecodeError) and not has_more_json(error)
+    return False
+
+
+def _write(fd: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(fd, rest) :]
+    os.fsync(fd)
+
+
+def _sync_folder(folder: Path) -> None:
+    """A new file survives a power cut only if its name does."""
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _lock(fd: int) -> bool:
+        # Locks here also stop readers, so take a byte that no file will reach.
+        os.lseek(fd, 1 << 40, os.SEEK_SET)
+        try:
+            msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            return False
+        os.lseek(fd, 0, os.SEEK_SET)
+        return True
+
+else:
+    import fcntl
+
+    def _lock(fd: int) -> bool:
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def _leave_to_parent() -> None:
+        """A forked child, such as a worker of multiprocessing, would hold its parent's locks while it lived."""
+        for file in list(_open_files):
+            file.close_descriptor()
+
+    os.register_at_fork(after_in_child=_leave_to_parent)
