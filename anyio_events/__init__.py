@@ -16,7 +16,7 @@ from .client import (
     stream,
     stream_simple,
 )
-from .core import EventStream, NoResultError, ResultFuture
+from .core import EventStream, NoResultError, ResultFuture, merge, tee
 from .llm import (
     AssistantMessage,
     AssistantMessageEvent,
@@ -100,8 +100,10 @@ __all__ = [
     "complete_simple",
     "from_json",
     "get_model",
+    "merge",
     "stream",
     "stream_simple",
+    "tee",
     "to_json",
 ]
 

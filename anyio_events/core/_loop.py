@@ -1,43 +1,36 @@
 """All that we ask of an event loop directly, because anyio has no word for it.
 
-anyio starts tasks only in task groups, and a task group is a cancel scope in the caller's task. Web handlers
-yield from inside our blocks; when such a generator is abandoned, its scope is left in another task or out of
-order, and both back ends crash. So a producer is a task of the loop itself, and its block joins it.
-
-Waiting is here too: an ``anyio.Event`` for each wait would cost more than decoding the event waited for.
+Starting a task outside any task group is here; ``_task.py`` says why we need that. Waiting is here too: an
+``anyio.Event`` for each wait would cost more than decoding the event that is waited for.
 """
 
 from __future__ import annotations
 
 import contextvars
+import signal
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, cast
 
 import anyio
 from anyio.lowlevel import EventLoopToken, current_token
 
-TaskBody = Callable[[], Coroutine[Any, Any, None]]
-F = TypeVar("F", bound=Callable[..., Any])
+from ._interrupts import give_marks_to_trio
 
-_to_protect: list[Callable[..., Any]] = []
+TaskBody: TypeAlias = Callable[[], Coroutine[Any, Any, None]]
+#: The tasks that sleep until one thing happens, in whatever form their loop needs to wake them.
+Waiters: TypeAlias = list[Any]
 
-
-def uninterruptible(function: F) -> F:
-    """On trio, hold Ctrl-C back from ``function`` until a checkpoint, as trio does for its own primitives.
-
-    trio is optional, so it is told when it is first met. It marks the code and wraps nothing, so calls cost the same.
-    """
-    _to_protect.append(function)
-    return function
+_TASK_NAME = "anyio_events task"
 
 
 class Loop(ABC):
     """The running event loop."""
 
     current_task: Callable[[], object]
+    time: Callable[[], float]
 
     def __init__(self, token: EventLoopToken) -> None:
         self.thread = threading.get_ident()
@@ -58,18 +51,22 @@ class Loop(ABC):
         """Have the loop call ``function`` soon, unless the loop has finished."""
 
     @abstractmethod
-    async def wait(self, waiters: list[Any]) -> None:
+    async def wait(self, waiters: Waiters) -> None:
         """Sleep, listed in ``waiters``, until :meth:`wake` or a cancellation."""
 
     @abstractmethod
-    def wake(self, waiters: list[Any]) -> None:
+    def wake(self, waiters: Waiters) -> None:
         """Wake all ``waiters``."""
 
     def cancel(self, scope: anyio.CancelScope) -> None:
         """Cancel ``scope``, from the loop's thread."""
         scope.cancel()
 
-    async def join(self, is_over: Callable[[], bool], waiters: list[Any]) -> None:
+    def watch_current_task(self) -> Callable[[], bool]:
+        """A function that tells, from any task of this loop, whether the current task is being cancelled."""
+        return anyio.get_current_task().has_pending_cancellation
+
+    async def join(self, is_over: Callable[[], bool], waiters: Waiters) -> None:
         """Wait for ``is_over()``, whatever cancels the caller meanwhile."""
         # A shield stops neither asyncio's Task.cancel() nor trio's Ctrl-C, so those are put off by hand.
         put_off = None
@@ -82,6 +79,15 @@ class Loop(ABC):
         if put_off is not None:
             raise put_off
 
+    def interrupt_main_task(self) -> bool:
+        """Pass a Ctrl-C that landed in one of our tasks on to the main task. Returns whether that could be done."""
+        return False
+
+
+def current_clock() -> Callable[[], float]:
+    """``anyio.current_time`` for this event loop, without the cost of finding the loop at each call."""
+    return Loop.current().time
+
 
 class _Asyncio(Loop):
     def __init__(self, token: EventLoopToken) -> None:
@@ -90,19 +96,26 @@ class _Asyncio(Loop):
         super().__init__(token)
         self._loop = cast(asyncio.AbstractEventLoop, token.native_token)
         self.current_task = asyncio.current_task
+        self.time = self._loop.time
         self._already_cancelled = asyncio.InvalidStateError
+        self._tasks: set[object] = set()  # The loop itself holds its tasks only weakly.
 
     def spawn(self, body: TaskBody, then: Callable[[], None]) -> None:
-        async def task() -> None:
+        async def run() -> None:
             if not spawned:  # An eager task factory is running us inside the caller, who was promised no I/O.
                 await self.checkpoint()
             await body()
 
+        def on_done(task: object) -> None:
+            self._tasks.discard(task)
+            then()
+
         spawned = False
-        self._task = self._loop.create_task(task(), name="anyio_events producer")
+        task = self._loop.create_task(run(), name=_TASK_NAME)
         spawned = True
+        self._tasks.add(task)
         # A callback, since a task that is cancelled before its first step never enters its body.
-        self._task.add_done_callback(lambda _: then())
+        task.add_done_callback(on_done)
 
     def call_from_thread(self, function: Callable[[], None]) -> None:
         with suppress(RuntimeError):
@@ -114,7 +127,13 @@ class _Asyncio(Loop):
         else:  # between two calls of run_until_complete(), where anyio finds no loop
             self.call_from_thread(scope.cancel)
 
-    async def wait(self, waiters: list[Any]) -> None:
+    def watch_current_task(self) -> Callable[[], bool]:
+        # Task.cancel() is pending only until the task next runs, but it stays counted while the task cleans up.
+        task: Any = self.current_task()
+        pending, before = super().watch_current_task(), task.cancelling()
+        return lambda: not task.done() and (task.cancelling() > before or pending())
+
+    async def wait(self, waiters: Waiters) -> None:
         future = self._loop.create_future()
         waiters.append(future)
         try:
@@ -124,7 +143,7 @@ class _Asyncio(Loop):
                 waiters.remove(future)
             raise
 
-    def wake(self, waiters: list[Any]) -> None:
+    def wake(self, waiters: Waiters) -> None:
         for future in waiters:
             try:  # Asking first would race with Ctrl-C, whose handler cancels between any two lines.
                 future.set_result(None)
@@ -140,26 +159,40 @@ class _Trio(Loop):
         super().__init__(token)
         self._trio = lowlevel
         self.current_task = lowlevel.current_task
+        self.time = lowlevel.current_clock().current_time
         self._token = cast(lowlevel.TrioToken, token.native_token)
         self.checkpoint_if_cancelled = lowlevel.checkpoint_if_cancelled
-        with suppress(IndexError):
-            while _to_protect:
-                lowlevel.enable_ki_protection(_to_protect.pop())
+        give_marks_to_trio()
 
     def spawn(self, body: TaskBody, then: Callable[[], None]) -> None:
-        async def task() -> None:
+        async def run() -> None:
             try:
                 await body()
             finally:
                 then()
 
-        self._trio.spawn_system_task(task, name="anyio_events producer", context=contextvars.copy_context())
+        self._trio.spawn_system_task(run, name=_TASK_NAME, context=contextvars.copy_context())
 
     def call_from_thread(self, function: Callable[[], None]) -> None:
         with suppress(RuntimeError):
             self._token.run_sync_soon(function)
 
-    async def wait(self, waiters: list[Any]) -> None:
+    def watch_current_task(self) -> Callable[[], bool]:
+        # anyio can't answer for a task that has finished, and such a task has no frame.
+        coroutine: Any = self._trio.current_task().coro
+        pending = super().watch_current_task()
+        return lambda: coroutine.cr_frame is not None and pending()
+
+    def interrupt_main_task(self) -> bool:
+        if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
+            return False
+        try:  # In protected code such as this, trio's handler sends the interrupt to the main task.
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:  # The handler isn't trio's.
+            return False
+        return True
+
+    async def wait(self, waiters: Waiters) -> None:
         trio = self._trio
         task = trio.current_task()
         waiters.append(task)
@@ -170,6 +203,6 @@ class _Trio(Loop):
 
         await trio.wait_task_rescheduled(give_up)
 
-    def wake(self, waiters: list[Any]) -> None:
+    def wake(self, waiters: Waiters) -> None:
         while waiters:
             self._trio.reschedule(waiters.pop())

@@ -1,30 +1,41 @@
-"""The event stream: a queue with one reader, one result, and a block that owns its producer.
+"""The event stream: a channel with one reader, one result, and a block that owns its producer.
+
+========  ==========================================  ==========  ====================  ============================
+State     Reached by                                  ``push``    Reading               ``abort``
+========  ==========================================  ==========  ====================  ============================
+open      making it; entering it                      queues      waits for an event    *stopping* if a producer is
+                                                                                        running, or else *ended*
+pending   ``running()``, until the block is entered   queues      ``RuntimeError``      takes effect on entering
+stopping  ``abort()``; leaving the block              queues      waits for an event    nothing
+ended     a terminal event; ``end()``; the producer   is ignored  gives what is unread  cancels a producer that is
+          returning, raising, or finishing a stop                                       still running
+========  ==========================================  ==========  ====================  ============================
 
 Rules that the code below relies on:
 
-- All changes of state are synchronous. A task only ever waits for a wake-up and then looks again, so a
-  cancellation, even asyncio's in the same tick as a delivery, can't take an event with it.
-- Events cross the memory object stream in batches. The batch in the channel stays open, and ``push`` appends
-  to it, until the reader takes it. A reader that is already waiting is handed the event directly.
-- Every ending goes through ``_close``, which empties and closes the channel.
+- The memory object channel is the one buffer, and every event crosses it. Its size has no limit, since ``push`` never
+  waits; ``send`` and ``wait_for_reader`` keep to ``max_buffer``.
+- All changes of state are synchronous. Nobody waits inside the channel, whose ``receive()`` loses an item to asyncio's
+  ``Task.cancel()``. A task waits for a wake-up and then looks again, so a cancellation can't take an event with it.
+- Every ending goes through ``_close``, and the result is set by then.
 """
 
 from __future__ import annotations
 
-import logging
 import threading
-from collections import deque
 from collections.abc import Awaitable, Callable
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import anyio
+from anyio.abc import ObjectReceiveStream, TaskGroup
 
+from ._caller import Caller, wait_while_caller_is_cancelled
+from ._channel import open_channel
 from ._future import ResultFuture
-from ._loop import Loop, uninterruptible
-
-if TYPE_CHECKING:
-    from anyio.abc import TaskGroup
+from ._interrupts import call_hook, uninterruptible
+from ._loop import Loop, Waiters
+from ._task import OwnedTask, is_interrupt
 
 TEvent = TypeVar("TEvent")
 TResult = TypeVar("TResult")
@@ -34,17 +45,23 @@ _YIELD_EVERY = 64
 _NO_RESULT: Any = object()
 _NOT_ENTERED = "this stream starts when its block is entered: use 'async with ... as events:' around this"
 
-_logger = logging.getLogger("anyio_events")
-
 
 class NoResultError(Exception):
     """The stream ended with no terminal event and no result."""
 
 
-class EventStream(Generic[TEvent, TResult]):
+class EventStream(ObjectReceiveStream[TEvent], Generic[TEvent, TResult]):
     """A stream of events that ends in one terminal event, which gives its result.
 
-    It can be made outside an event loop. Only :meth:`abort` may be called from another thread.
+    It can be made outside an event loop. Only :meth:`abort` may be called from another thread. For example::
+
+        async def count(events: EventStream[int, str]) -> None:
+            for number in (3, 2, 1, 0):
+                await events.send(number)
+
+        async with EventStream(lambda number: number == 0, lambda _: "lift-off").running(count) as events:
+            async for number in events:
+                print(number)
 
     Args:
         is_complete: Tells whether an event is terminal.
@@ -63,7 +80,6 @@ class EventStream(Generic[TEvent, TResult]):
         on_error: Callable[[Exception], TEvent] | None = None,
         max_buffer: float = DEFAULT_MAX_BUFFER,
     ) -> None:
-        self._sender, self._receiver = anyio.create_memory_object_stream[deque[TEvent]](1)
         if not max_buffer >= 1:
             raise ValueError(f"max_buffer must be at least 1, not {max_buffer!r}")
         self._is_complete = is_complete
@@ -72,33 +88,28 @@ class EventStream(Generic[TEvent, TResult]):
         self._on_error = on_error
         self._max_buffer = max_buffer
 
-        self._open_batch: deque[TEvent] | None = None
-        self._taken: deque[TEvent] = deque()
-        self._unread = 0
+        self._sender, receiver = open_channel()
+        self._put: Callable[[TEvent], None] = self._sender.send_nowait
+        self._take: Callable[[], TEvent] = receiver.receive_nowait
+        self._unread = 0  # The channel's own statistics() would cost more than an event does.
         self._ended = False
         self._future: ResultFuture[TResult] = ResultFuture()
-        self._result_waiters = 0
         self._reading = False
+        self._awaiting_result = 0
         self._reads_before_yield = self._sends_before_yield = _YIELD_EVERY
-        self._readers: list[Any] = []
-        self._senders: list[Any] = []
-        self._joiners: list[Any] = []
+        self._readers: Waiters = []
+        self._senders: Waiters = []
+        self._result_waiters: Waiters = []
 
         self._loop: Loop | None = None
-        self._binding = threading.RLock()
+        self._binding = threading.RLock()  # so that another thread's abort() sees the loop and the task together
         self._scope: anyio.CancelScope | None = None
         self._aborted = False
+        self._ends_at_abort = False
         self._pending: tuple[Callable[[Any], Awaitable[object]], TaskGroup | None] | None = None
         self._entered = False
-        self._producing = False
-        self._producer_task: object = None  # from its first step on
-        self._unreported: BaseException | None = None
-
-    def __del__(self) -> None:
-        # A stream that is dropped before its end holds nothing that is worth the channel's warning.
-        if hasattr(self, "_receiver"):
-            self._sender.close()
-            self._receiver.close()
+        self._task: OwnedTask | None = None
+        self._caller: Caller | None = None
 
     # Producing
 
@@ -110,16 +121,10 @@ class EventStream(Generic[TEvent, TResult]):
         terminal = self._is_complete(event)
         if terminal:
             self._future.set_result(self._extract_result(event))
-        if self._readers:  # Nothing is unread, so there is no queue to join.
-            self._taken.append(event)
-            self._wake(self._readers)
-        else:
-            batch = self._open_batch
-            if batch is None:
-                batch = self._open_batch = deque()
-                self._sender.send_nowait(batch)
-            batch.append(event)
+        self._put(event)
         self._unread += 1
+        if self._readers:
+            self._wake(self._readers)
         if terminal:
             self._close()
         return True
@@ -133,7 +138,7 @@ class EventStream(Generic[TEvent, TResult]):
     @property
     def full(self) -> bool:
         """Whether a producer should wait, since the reader is ``max_buffer`` behind and nobody awaits the result."""
-        return self._unread >= self._max_buffer and not (self._ended or self._result_waiters)
+        return self._unread >= self._max_buffer and not (self._ended or self._aborted or self._awaiting_result)
 
     @uninterruptible
     async def wait_for_reader(self) -> None:
@@ -147,6 +152,7 @@ class EventStream(Generic[TEvent, TResult]):
             await loop.checkpoint()
         while self.full:
             await loop.wait(self._senders)
+            await loop.checkpoint_if_cancelled()  # An abort wakes us too.
 
     @uninterruptible
     def end(self, result: TResult = _NO_RESULT) -> None:
@@ -154,6 +160,15 @@ class EventStream(Generic[TEvent, TResult]):
         if result is not _NO_RESULT:
             self._future.set_result(result)
         self._close()
+
+    def new_branch(self) -> EventStream[TEvent, TResult]:
+        """An empty stream that ends as this one does, for :func:`tee` to push this one's events to.
+
+        A subclass overrides it if its ``on_abort`` would change this stream too.
+        """
+        return EventStream(
+            self._is_complete, self._extract_result, on_abort=self._on_abort, max_buffer=self._max_buffer
+        )
 
     # Reading
 
@@ -179,20 +194,21 @@ class EventStream(Generic[TEvent, TResult]):
                 if not self._reads_before_yield:
                     self._reads_before_yield = _YIELD_EVERY
                     await loop.checkpoint()
-            while not (self._unread or self._ended):
-                await loop.wait(self._readers)
+            while not self._unread:
+                if self._ended:
+                    self._raise_interrupt()
+                    raise StopAsyncIteration
+                if self._caller is not None and self._caller.holding:
+                    await self._answer_held_producer(self._caller)
+                if not (self._unread or self._ended):
+                    await loop.wait(self._readers)
         finally:
             self._reading = False
-
-        if not self._taken:
-            if self._ended:
-                raise StopAsyncIteration
-            self._taken = self._receiver.receive_nowait()
-            self._open_batch = None
+        # The end of receive_nowait(), repeated, since a call here would add a tenth to the cost of an event.
         self._unread -= 1
         if self._senders and self._unread < self._max_buffer:
             loop.wake(self._senders)
-        return self._taken.popleft()
+        return self._take()
 
     async def receive(self) -> TEvent:
         """Return the next event. If this is cancelled, no event is lost, and the stream goes on.
@@ -207,24 +223,63 @@ class EventStream(Generic[TEvent, TResult]):
             raise anyio.EndOfStream from None
 
     @uninterruptible
+    def receive_nowait(self) -> TEvent:
+        """Return the next event, if there is one already. It works in a cancelled scope, and after the block.
+
+        Raises:
+            anyio.WouldBlock: No event is waiting, but more will come.
+            anyio.EndOfStream: All events have been read.
+            anyio.BusyResourceError: Another task is reading.
+        """
+        if self._reading:
+            raise anyio.BusyResourceError("receiving from")
+        if not self._unread:
+            if self._pending is not None:
+                raise RuntimeError(_NOT_ENTERED)
+            if self._caller is not None and self._caller.holding:
+                self._caller.see_reader()
+            raise anyio.EndOfStream if self._ended else anyio.WouldBlock
+        self._unread -= 1
+        if self._senders and self._unread < self._max_buffer:
+            self._wake(self._senders)
+        return self._take()
+
+    @uninterruptible
     async def result(self) -> TResult:
         """Wait for the result. It takes no events from the reader, and lifts backpressure while it waits.
 
         Raises:
             NoResultError: The stream ended without one. If the producer's exception ended it, that is raised.
         """
-        if self._loop is None and not self._ended:
-            self._bind()
-        self._result_waiters += 1
+        if self._ended:
+            return await self._future.result()
+        loop = self._loop or self._bind()
+        self._awaiting_result += 1
         self._wake(self._senders)
         try:
-            return await self._future.result()
+            while not self._ended:
+                if self._caller is not None and self._caller.holding:
+                    await self._answer_held_producer(self._caller)
+                if not self._ended:
+                    await loop.wait(self._result_waiters)
         finally:
-            self._result_waiters -= 1
+            self._awaiting_result -= 1
+        self._raise_interrupt()
+        return self._future.result_nowait()
 
     def result_nowait(self) -> TResult:
         """Like :meth:`result`, but raises ``anyio.WouldBlock`` while the stream goes on."""
         return self._future.result_nowait()
+
+    async def _answer_held_producer(self, caller: Caller) -> None:
+        await wait_while_caller_is_cancelled()  # This reader may be another block's producer.
+        if caller.holding:
+            caller.see_reader()
+
+    def _raise_interrupt(self) -> None:
+        """A Ctrl-C that landed in the producer doesn't wait until the block is left."""
+        if self._task is not None and is_interrupt(self._task.error):
+            self._task.report(None)
 
     # Stopping
 
@@ -249,29 +304,39 @@ class EventStream(Generic[TEvent, TResult]):
                 loop.call_from_thread(self._abort)
 
     def _abort(self) -> None:
-        if self._producing and self._loop is not None:
-            self._loop.cancel(self.cancel_scope)
-        elif self._pending is None:
-            self._conclude(None)
         self._aborted = True
+        if self._task is not None:
+            self._task.cancel()
+        if self._ends_at_abort or not (self._pending or self._producing):
+            self._conclude(None)
+        self._wake(self._senders)
+        self._stop_watching_caller()
 
     # The block
 
-    def running(self, producer: Callable[[Self], Awaitable[object]], task_group: TaskGroup | None = None) -> Self:
+    def running(
+        self,
+        producer: Callable[[Self], Awaitable[object]],
+        task_group: TaskGroup | None = None,
+        *,
+        ends_at_abort: bool = False,
+    ) -> Self:
         """Use as ``async with events.running(producer):`` to run ``await producer(events)`` during the block.
 
         Entering can't be cancelled. Leaving, in any way and from any task, aborts the producer and waits for it.
         The block holds no cancel scope in the caller's task, so it is safe to ``yield`` inside it. An exception
-        of the producer that no terminal event reports is raised on leaving; if the block is already being left
-        by another exception, that one goes on, and the producer's is logged.
+        of the producer that no terminal event reports is raised on leaving, even in place of a cancellation; if the
+        block is being left by an error of its own, that one goes on, and the producer's is logged.
 
         Args:
             producer: An async function that takes this stream.
             task_group: Where the producer runs. By default it is a task of the event loop itself.
+            ends_at_abort: End the stream within :meth:`abort`, for a producer that pushes nothing as it unwinds.
         """
-        if self._entered or self._pending is not None:
+        if self._entered or self._pending is not None or self._task is not None:
             raise RuntimeError("this stream already has a producer; make a new stream for each run")
         self._pending = producer, task_group
+        self._ends_at_abort = ends_at_abort
         return self
 
     @uninterruptible
@@ -283,7 +348,7 @@ class EventStream(Generic[TEvent, TResult]):
             self._entered = True
             loop = self._bind()
             if pending is not None:
-                self._start(loop, *pending)
+                self._start(*pending, Caller(loop))
         return self
 
     @uninterruptible
@@ -293,61 +358,49 @@ class EventStream(Generic[TEvent, TResult]):
         try:
             await self.aclose()
         except BaseException as cancelled:
-            self._report(cancelled)
+            exc = cancelled
             raise
-        self._report(exc)
+        finally:
+            if not self._producing:
+                self._loop = None  # What is unread can be read later, even in another event loop.
+            if self._task is not None:
+                self._task.report(exc)
 
     @uninterruptible
     async def aclose(self) -> None:
         """Abort, and wait until the producer is gone. It waits even when cancelled. In the producer, it only aborts."""
         self.abort()
-        loop = self._loop
-        if not self._producing or loop is None or loop.thread != threading.get_ident():
-            return
-        if loop.current_task() is not self._producer_task:
-            await loop.join(lambda: not self._producing, self._joiners)
+        if self._task is not None and self._loop is not None and self._loop.thread == threading.get_ident():
+            await self._task.join()
 
-    def _start(self, loop: Loop, producer: Callable[[Any], Awaitable[object]], group: TaskGroup | None) -> None:
+    def _start(self, producer: Callable[[Any], Awaitable[object]], group: TaskGroup | None, caller: Caller) -> None:
         async def produce() -> None:
-            self._producer_task = loop.current_task()
-            try:
-                with scope:
-                    await producer(self)
-            except anyio.get_cancelled_exc_class():
-                self._aborted = True
-                raise
-            except BaseException as error:
-                # Carried to the block: escaping from a trio system task, it would end the whole run.
-                self._unreported = error
+            caller.adopt_current_task()
+            await call_hook(producer, self)
 
-        async def produce_in_group() -> None:
-            try:
-                await produce()
-            finally:
-                self._on_producer_gone()
-
-        scope = self.cancel_scope
+        self._caller = caller
+        caller.add_stream(self._readers, self._result_waiters)
         if self._aborted:
-            scope.cancel()
-        self._producing = True
-        if group is None:
-            loop.spawn(produce, self._on_producer_gone)
-            return
-        try:
-            group.start_soon(produce_in_group)
-        except RuntimeError:  # The group has ended.
-            self._on_producer_gone()
-            raise
+            self.cancel_scope.cancel()
+            self._stop_watching_caller()
+        self._task = OwnedTask(
+            produce,
+            scope=self.cancel_scope,
+            on_done=self._on_producer_gone,
+            is_watched=lambda: self._reading or self._awaiting_result > 0,
+        )
+        self._task.start(group, self._loop or self._bind())
 
     def _on_producer_gone(self) -> None:
-        self._producing = False
-        error, self._unreported = self._unreported, None
-        if error is not None or self._aborted or self.cancel_scope.cancel_called or self._producer_task is None:
+        task = self._task
+        assert task is not None
+        if not task.finished or self._aborted or self.cancel_scope.cancel_called:
+            error, task.error = task.error, None
             self._conclude(error)
         elif self._on_error is not None and not self._ended:
             self._conclude(RuntimeError("the producer returned without a terminal event"))
         self._close()
-        self._wake(self._joiners)
+        self._stop_watching_caller()
 
     def _conclude(self, error: BaseException | None) -> None:
         """End the stream for a producer that was aborted (``error`` is None) or that raised."""
@@ -363,21 +416,11 @@ class EventStream(Generic[TEvent, TResult]):
         except Exception as hook_error:
             hook_error.__context__ = hook_error.__context__ or error
             error = hook_error
-        if error is not None:
-            self._unreported = error
+        if error is not None and self._task is not None:
+            self._task.error = error  # No event reports it, so the block will.
         if isinstance(error, Exception):
             self._future.set_exception(error)
         self._close()
-
-    def _report(self, leaving_with: BaseException | None) -> None:
-        error, self._unreported = self._unreported, None
-        if not self._producing:
-            self._loop = None  # What is unread can be read later, even in another event loop.
-        if error is None or error is leaving_with:
-            return
-        if leaving_with is None or not isinstance(error, Exception):
-            raise error
-        _logger.error("a stream's producer failed while its block was being left", exc_info=error)
 
     def _close(self) -> None:
         if self._ended:
@@ -386,13 +429,19 @@ class EventStream(Generic[TEvent, TResult]):
         self._on_abort = self._on_error = None  # A subclass's are a cycle, which would keep all that it holds.
         if not self._future.done():
             self._future.set_exception(NoResultError("the stream ended with no terminal event and no result"))
-        if self._open_batch is not None:
-            self._taken += self._receiver.receive_nowait()
-            self._open_batch = None
         self._sender.close()
-        self._receiver.close()
         self._wake(self._readers)
         self._wake(self._senders)
+        self._wake(self._result_waiters)
+
+    @property
+    def _producing(self) -> bool:
+        return self._task is not None and self._task.running
+
+    def _stop_watching_caller(self) -> None:
+        caller, self._caller = self._caller, None
+        if caller is not None:
+            caller.remove_stream()
 
     def _bind(self) -> Loop:
         if self._pending is not None:
@@ -401,6 +450,6 @@ class EventStream(Generic[TEvent, TResult]):
             self._loop = Loop.current()
         return self._loop
 
-    def _wake(self, waiters: list[Any]) -> None:
+    def _wake(self, waiters: Waiters) -> None:
         if waiters and self._loop is not None:
             self._loop.wake(waiters)

@@ -9,6 +9,7 @@ import anyio
 import pytest
 
 from anyio_events import NoResultError
+from anyio_events.core import run_to_the_end
 
 from .support import make_stream, read_all
 
@@ -238,3 +239,49 @@ async def test_mistakes_name_their_fix():
             events.running(Producer())
         with pytest.raises(RuntimeError, match="once"):
             await events.__aenter__()
+
+
+@pytest.mark.parametrize("in_group", [False, True])
+async def test_clean_up_that_raises_wins_over_a_timeout_as_in_a_nursery(in_group):
+    async def produce(events):
+        try:
+            await anyio.sleep_forever()
+        finally:
+            raise ZeroDivisionError
+
+    async with anyio.create_task_group() as group:
+        with pytest.raises(ZeroDivisionError), anyio.move_on_after(0.01):
+            async with make_stream(on_error=None).running(produce, group if in_group else None):
+                await anyio.sleep_forever()
+
+
+async def test_a_stream_can_end_within_abort():
+    async with make_stream().running(Producer(), ends_at_abort=True) as events:
+        await anyio.wait_all_tasks_blocked()
+        events.abort()
+        assert events.result_nowait() == ("aborted",)
+    assert await read_all(events) == ["first", ("aborted",)]
+
+
+async def test_a_producer_that_sends_as_it_unwinds_does_not_wait_for_a_reader():
+    async def produce(events):
+        try:
+            await anyio.sleep_forever()
+        finally:
+            with anyio.CancelScope(shield=True):
+                for number in range(3):
+                    await events.send(number)
+
+    async with make_stream(max_buffer=1).running(produce) as events:
+        pass
+    assert await read_all(events) == [0, 1, 2, ("aborted",)]
+
+
+async def test_run_to_the_end_outlasts_a_cancelled_scope():
+    async def work():
+        await anyio.wait_all_tasks_blocked()
+        return "whole"
+
+    with anyio.move_on_after(0):
+        result = await run_to_the_end(work)
+    assert result == "whole"

@@ -29,7 +29,11 @@ class CtrlC:
         self.left = nth
 
     def __call__(self, frame, event, _):
-        if not frame.f_code.co_filename.startswith(core.__path__[0]) or frame.f_code.co_name == "__del__":
+        # call_hook is where the user's code begins, which nothing protects.
+        if not frame.f_code.co_filename.startswith(core.__path__[0]) or frame.f_code.co_name in (
+            "__del__",
+            "call_hook",
+        ):
             return None
         if event == "line":
             self.left -= 1
@@ -155,3 +159,40 @@ def test_awaiting_the_result_after_the_block_does_not_tie_unread_events_to_that_
         return events
 
     assert asyncio.run(read_all(trio.run(main))) == [0, 1, 2, ("aborted",)]
+
+
+async def busy_elsewhere(events):
+    await anyio.sleep_forever()
+
+
+async def read_and_stay(events):
+    await read_all(events)
+    await anyio.sleep_forever()
+
+
+@pytest.mark.parametrize("body", [busy_elsewhere, read_and_stay, lambda events: events.result()])
+@pytest.mark.parametrize("in_child", [False, True])
+def test_ctrl_c_on_trio_interrupts_a_producer_at_once_and_then_the_block(body, in_child):
+    reached = []
+
+    async def producer(events):
+        await anyio.wait_all_tasks_blocked()
+        signal.raise_signal(signal.SIGINT)
+        reached.append("the next line")
+
+    events = make_stream().running(producer)
+
+    async def use():
+        async with events:
+            await body(events)
+        reached.append("after the block")
+
+    async def main():
+        with anyio.fail_after(10):
+            async with anyio.create_task_group() as group:
+                group.start_soon(use) if in_child else await use()
+
+    with pytest.raises(BaseExceptionGroup) as raised:
+        trio.run(main)
+    assert [type(error) for error in raised.value.exceptions] == [KeyboardInterrupt]
+    assert (reached, events.result_nowait()) == ([], ("aborted",))

@@ -5,6 +5,8 @@ import gc
 
 import anyio
 import pytest
+from anyio.abc import ObjectReceiveStream
+from anyio.streams.memory import MemoryObjectSendStream
 
 from anyio_events import NoResultError, ResultFuture
 
@@ -157,3 +159,29 @@ async def test_a_future_serves_many_waiters_and_survives_a_cancelled_one():
         assert future.set_result(1)
         assert not future.set_exception(ValueError())
     assert got == [1, 1]
+
+
+async def test_it_is_an_anyio_stream_and_can_be_read_without_waiting():
+    events = make_stream()
+    assert isinstance(events, ObjectReceiveStream)
+    with pytest.raises(anyio.WouldBlock):
+        events.receive_nowait()
+    events.push(1)
+    events.push(("done",))
+    assert [events.receive_nowait(), events.receive_nowait()] == [1, ("done",)]
+    with pytest.raises(anyio.EndOfStream):
+        events.receive_nowait()
+
+
+async def test_every_event_crosses_the_channel_even_to_a_waiting_reader(monkeypatch):
+    crossed, send_nowait = [], MemoryObjectSendStream.send_nowait
+    monkeypatch.setattr(
+        MemoryObjectSendStream, "send_nowait", lambda self, item: (crossed.append(item), send_nowait(self, item))
+    )
+    events = make_stream()
+    async with anyio.create_task_group() as group:
+        group.start_soon(read_all, events)
+        for event in (1, 2, ("done",)):
+            await anyio.wait_all_tasks_blocked()
+            events.push(event)
+    assert crossed == [1, 2, ("done",)]
