@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 
@@ -15,6 +15,15 @@ from ._models import Model
 from ._writer import MessageWriter
 
 _NO_MODEL = Model("", "", "")
+
+
+class Source(Protocol):
+    """What writes a reply. ``abort`` and ``fail`` push the terminal event, and return it."""
+
+    @property
+    def partial(self) -> AssistantMessage: ...
+    def abort(self) -> DoneEvent | ErrorEvent: ...
+    def fail(self, error: ReplyError, /) -> DoneEvent | ErrorEvent: ...
 
 
 def _is_terminal(event: AssistantMessageEvent) -> bool:
@@ -36,7 +45,7 @@ class AssistantMessageEventStream(EventStream[AssistantMessageEvent, AssistantMe
             on_error=self._error_event,
             max_buffer=max_buffer,
         )
-        self._writer: MessageWriter | None = None
+        self._writer: Source | None = None
         self._last_pushed: AssistantMessageEvent | None = None
 
     def open_writer(
@@ -45,14 +54,19 @@ class AssistantMessageEventStream(EventStream[AssistantMessageEvent, AssistantMe
         """Emit ``start``, and return the :class:`MessageWriter` of the rest, made with these arguments."""
         if self._writer is not None or self._last_pushed is not None:
             raise RuntimeError("this stream has started already")
-        self._writer = MessageWriter(
+        self._writer = writer = MessageWriter(
             model,
             super().push,
             wait_for_reader=self.wait_for_reader,
             read_output=read_output,
             terminal_only=terminal_only,
         )
-        return self._writer
+        return writer
+
+    def written_by(self, source: Source) -> Callable[[AssistantMessageEvent], object]:
+        """Let ``source`` write the reply, through the function that is returned. An abort ends it at once."""
+        self._writer = source
+        return super().push
 
     @property
     def partial(self) -> AssistantMessage:
@@ -89,12 +103,12 @@ class AssistantMessageEventStream(EventStream[AssistantMessageEvent, AssistantMe
         self._conclude(None)
 
     def _abort_event(self) -> AssistantMessageEvent:
-        return self._ending(MessageWriter.abort)
+        return self._ending(lambda writer: writer.abort())
 
     def _error_event(self, error: Exception) -> AssistantMessageEvent:
         return self._ending(lambda writer: writer.fail(ReplyError.from_exception(error)))
 
-    def _ending(self, end: Callable[[MessageWriter], Any]) -> AssistantMessageEvent:
+    def _ending(self, end: Callable[[Source], Any]) -> AssistantMessageEvent:
         if self._writer is not None:
             event: AssistantMessageEvent = end(self._writer)
             return event

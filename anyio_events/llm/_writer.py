@@ -27,7 +27,7 @@ from ._events import (
 )
 from ._failures import Failure, ReplyError, shorten
 from ._json import encode_json, parse_model_json, refuse_infinity, valid_text
-from ._messages import AssistantMessage
+from ._messages import AssistantMessage, now
 from ._models import Model
 from ._snapshots import Block, Transcript
 from ._unchecked import unchecked
@@ -58,6 +58,9 @@ class MessageWriter:
         wait_for_reader: What :attr:`wait_for_reader` does.
         read_output: Turns the text of a finished reply into its ``output``, or raises ``ValueError``.
         terminal_only: Make no event but the last, for callers who want only the message.
+        on_end: Takes the terminal event, in place of ``emit``.
+        started: The message of a ``start`` that was emitted already. None is emitted, and its timestamp stays.
+        search_events: Whether :meth:`search` emits events. Only a caller who asked for a search expects them.
 
     Attributes:
         terminal: The terminal event, once there is one.
@@ -75,14 +78,20 @@ class MessageWriter:
         wait_for_reader: Callable[[], Awaitable[None]] = checkpoint,
         read_output: Callable[[str], object] | None = None,
         terminal_only: bool = False,
+        on_end: Callable[[DoneEvent | ErrorEvent], object] | None = None,
+        started: AssistantMessage | None = None,
+        search_events: bool = False,
     ) -> None:
         self.terminal = None
         self.wait_for_reader = wait_for_reader
         self._emit: Callable[[Any], object] | None = None if terminal_only else emit
-        self._emit_terminal = emit
+        self._emit_terminal = on_end or emit
+        self._search_events = search_events
         self._read_output = read_output
         self._prices = model.prices
-        self._transcript = Transcript(AssistantMessage((), model.api, model.provider, model.id, stop_reason=None))
+        timestamp = now() if started is None else started.timestamp
+        head = AssistantMessage((), model.api, model.provider, model.id, stop_reason=None, timestamp=timestamp)
+        self._transcript = Transcript(head)
         self._open: dict[Hashable, Block] = {}
         self._latest: dict[Hashable, Block] = {}
         self._call_ids: set[str] = set()
@@ -90,7 +99,8 @@ class MessageWriter:
         self._tally = UsageTally(self._prices)
         self._stop: tuple[Literal["stop", "length", "toolUse"] | ReplyError, str | None] | None = None
         self._server_items: list[ServerItem] = []
-        self._announce(StartEvent)
+        if started is None:
+            self._announce(StartEvent)
 
     @property
     def partial(self) -> AssistantMessage:
