@@ -177,6 +177,11 @@ class EventStream(ObjectReceiveStream[TEvent], Generic[TEvent, TResult]):
         """How many events can be read without waiting."""
         return self._unread
 
+    @property
+    def ended(self) -> bool:
+        """Whether no more events will be queued. Some may still be unread."""
+        return self._ended
+
     def __aiter__(self) -> Self:
         return self
 

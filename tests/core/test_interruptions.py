@@ -30,10 +30,7 @@ class CtrlC:
 
     def __call__(self, frame, event, _):
         # call_hook is where the user's code begins, which nothing protects.
-        if not frame.f_code.co_filename.startswith(core.__path__[0]) or frame.f_code.co_name in (
-            "__del__",
-            "call_hook",
-        ):
+        if not frame.f_code.co_filename.startswith(core.__path__[0]) or frame.f_code.co_name == "call_hook":
             return None
         if event == "line":
             self.left -= 1
