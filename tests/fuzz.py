@@ -56,8 +56,7 @@ class Parsed(Reply):
             if not (parser.complete or parser.error):
                 parser.feed(piece)
         parser.feed_end(None)
-        self.status = parser.status
-        self.headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in parser.headers}
+        self.status, self.headers, _ = parser.head or (0, {}, False)
 
     async def read(self):
         if self.parser.body:

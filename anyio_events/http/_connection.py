@@ -1,22 +1,21 @@
-"""A TCP connection, with or without TLS.
+"""A TCP connection, with up to two layers of TLS: one to an HTTPS proxy, and one inside it to the server.
 
-It owns a plain socket, not an anyio stream. So closing is synchronous, which no cancellation can
-interrupt, and an idle connection can be closed after its event loop has gone.
+It owns a plain socket, not an anyio stream. So closing is synchronous, which no cancellation can interrupt, and an idle
+connection can be closed from another thread, or after its event loop has gone.
 """
 
 import contextlib
+import os
 import socket
-import ssl
+from collections.abc import Callable
 
 import anyio
 from anyio.lowlevel import EventLoopToken
 
-from ._dial import dial
-from ._request import Origin
+from ._tls import Tls
 from ._watcher import make_watcher
 
 _READ_SIZE = 65536
-_TLS_RECORD_SIZE = 16384
 
 
 class Connection:
@@ -25,40 +24,71 @@ class Connection:
     Attributes:
         ended: Whether the last of the peer's bytes has been returned.
         error: What broke the connection after those bytes, if anything.
+        persistent: Whether the peer is known to keep it open after a reply.
         watch: Calls a function whenever there is something to receive, as `Watcher.watch`.
     """
 
-    def __init__(self, sock: socket.socket, origin: Origin, token: EventLoopToken) -> None:
-        self.origin = origin
+    def __init__(self, sock: socket.socket, token: EventLoopToken) -> None:
         self.loop = token.native_token
         self.ended = False
         self.error: OSError | None = None
+        self.persistent = False
         self._socket = sock
-        self._watcher = make_watcher(sock, token)
+        self._pid = os.getpid()
+        self._layers: list[Tls] = []  # the one nearest to the socket first
         self._unsent = bytearray()
+        self._watcher = make_watcher(sock, token)
         self.watch = self._watcher.watch
+
+    async def start_tls(self, tls: Tls) -> None:
+        """Shake hands. All that is sent and received afterwards passes through ``tls``."""
+        received = b""
+        while not tls.handshake(received):
+            self.send_nowait(tls.take_outgoing())
+            await self.flush()
+            received = await self.receive("during the TLS handshake")
+        self._layers.append(tls)  # Our last message of the handshake leaves with the request.
+
+    async def receive(self, when: str) -> bytes:
+        """Wait for some bytes. If there will be none, raise an error that says ``when`` that happened."""
+        while not self.ended:
+            await self.watch(lambda: False)
+            if received := self.receive_nowait():
+                return received
+        raise self.error or ConnectionResetError(f"it hung up {when}")
 
     def receive_nowait(self) -> bytes:
         """Return the peer's bytes, if any, and set ``ended`` if no more will follow them."""
         try:
-            if received := self._socket.recv(_READ_SIZE):
-                return received
+            received = self._socket.recv(_READ_SIZE)
         except BlockingIOError:
             return b""
         except OSError as error:
-            self.error = error
-        self.ended = True
-        return b""
+            received, self.error = b"", error
+        if not received:
+            # Many servers close without TLS's own goodbye. HTTP's framing tells whether that is a cut.
+            self.ended = True
+            return b""
+        for tls in self._layers:
+            received = tls.decrypt(received)
+            if tls.ended:
+                self.ended, self.error = True, self.error or tls.error
+        # If the peer asked for new keys, TLS sends them ahead of our next bytes, which is all that RFC 8446 requires.
+        return received
 
     def send_nowait(self, data: bytes) -> bool:
         """Send what the kernel takes, and return whether that was all. `flush` sends the rest."""
+        for tls in reversed(self._layers):
+            data = tls.encrypt(data)
         self._unsent += data
         return self._push()
 
-    async def flush(self) -> None:
+    async def flush(self, on_progress: Callable[[], None] | None = None) -> None:
         while self._unsent:
             await anyio.wait_writable(self._socket)
             self._push()
+            if on_progress is not None:
+                on_progress()
 
     def _push(self) -> bool:
         try:
@@ -69,89 +99,22 @@ class Connection:
 
     def park(self) -> bool:
         """Leave the event loop, and return whether the connection is fit for another request."""
+        if os.getpid() != self._pid:
+            return False
         self._watcher.detach()
         return not self._unsent and not self.ended
 
     def is_stale(self) -> bool:
         """Whether the server has closed a parked connection, or sent something unasked."""
-        try:
-            self._socket.recv(1)
-        except OSError as error:
-            return not isinstance(error, BlockingIOError)
-        return True
+        return bool(self.receive_nowait()) or self.ended
 
     def close(self) -> None:
         try:
-            self._watcher.detach()
+            # After a fork, two processes hold the socket. close() alone would then tell the server nothing, so the
+            # process that opened it also shuts it down. The other must leave both it and the event loop's epoll alone.
+            if os.getpid() == self._pid:
+                self._watcher.detach()
+                with contextlib.suppress(OSError):
+                    self._socket.shutdown(socket.SHUT_RDWR)
         finally:
             self._socket.close()
-
-
-class TlsConnection(Connection):
-    """Runs TLS over memory buffers: one system call a read, however many records it holds."""
-
-    def __init__(self, sock: socket.socket, origin: Origin, token: EventLoopToken, context: ssl.SSLContext) -> None:
-        super().__init__(sock, origin, token)
-        self._incoming = ssl.MemoryBIO()
-        self._outgoing = ssl.MemoryBIO()
-        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=origin.host.rstrip("."))
-
-    async def handshake(self) -> None:
-        while True:
-            try:
-                self._tls.do_handshake()
-            except ssl.SSLWantReadError:
-                self._send_records()
-                await self.flush()
-                await self.watch(lambda: False)
-                self._incoming.write(super().receive_nowait())
-                if self.ended:
-                    raise self.error or ConnectionResetError("the server hung up during the TLS handshake") from None
-            else:
-                return  # Our last message leaves with the request.
-
-    def receive_nowait(self) -> bytes:
-        # Many servers close without TLS's own goodbye; HTTP's framing tells whether that is a cut.
-        if not (received := Connection.receive_nowait(self)):
-            return b""
-        incoming = self._incoming
-        incoming.write(received)
-        records = []
-        try:
-            while incoming.pending:
-                if not (record := self._tls.read(_TLS_RECORD_SIZE)):
-                    self.ended = True
-                    break
-                records.append(record)
-        except ssl.SSLWantReadError:
-            with contextlib.suppress(OSError):  # The next read finds a broken socket.
-                self._send_records()  # The server may have asked for new keys.
-        except ssl.SSLError as error:
-            self.ended, self.error = True, error
-        return b"".join(records)
-
-    def send_nowait(self, data: bytes) -> bool:
-        view = memoryview(data)
-        # In slices, because the memory buffer never shrinks.
-        for start in range(0, len(view), _TLS_RECORD_SIZE):
-            self._tls.write(view[start : start + _TLS_RECORD_SIZE])
-            self._unsent += self._outgoing.read()
-        return self._push()
-
-    def _send_records(self) -> None:
-        if self._outgoing.pending:
-            super().send_nowait(self._outgoing.read())
-
-
-async def connect(origin: Origin, token: EventLoopToken, context: ssl.SSLContext | None) -> Connection:
-    """Connect, over TLS if given a ``context``. Failing or being cancelled leaves nothing open."""
-    sock = await dial(origin.host, origin.port)
-    if context is None:
-        return Connection(sock, origin, token)
-    with contextlib.ExitStack() as on_failure:
-        on_failure.callback(sock.close)
-        connection = TlsConnection(sock, origin, token, context)
-        on_failure.callback(connection.close)
-        await connection.handshake()
-        on_failure.pop_all()
-    return connection

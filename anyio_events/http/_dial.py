@@ -1,13 +1,28 @@
 """Open a TCP connection to a host, racing its addresses as RFC 8305 describes."""
 
 import contextlib
+import functools
 import itertools
 import os
 import socket
 
 import anyio
 
+from ._threads import in_thread
+
 _HEAD_START = 0.25  # seconds that one address gets before the next is tried too
+
+# Not every system has each of these.
+_TCP_OPTIONS = {
+    "TCP_NODELAY": 1,
+    # Probe a silent connection, so that a NAT keeps it while a model thinks, and a dead peer is noticed in two minutes.
+    "TCP_KEEPIDLE": 60,
+    "TCP_KEEPALIVE": 60,  # the same, on macOS
+    "TCP_KEEPINTVL": 15,
+    "TCP_KEEPCNT": 4,
+    # The kernel would take megabytes of an upload at once, and we could not see them leave.
+    "TCP_NOTSENT_LOWAT": 128 * 1024,
+}
 
 _Address = tuple[socket.AddressFamily, str]
 
@@ -54,8 +69,10 @@ async def _resolve(host: str, port: int) -> list[_Address]:
         return [(family, host)]
 
     by_family: dict[socket.AddressFamily, list[_Address]] = {}
-    for family, _, _, _, address in await anyio.getaddrinfo(host, port, type=socket.SOCK_STREAM):
-        by_family.setdefault(family, []).append((family, address[0]))
+    # Not anyio.getaddrinfo(), which queues behind whatever else the program runs in threads.
+    look_up = functools.partial(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)
+    for family, _, _, _, address in await in_thread(look_up):
+        by_family.setdefault(family, []).append((family, str(address[0])))
     # Alternate the families, so that a broken one costs a single head start.
     return [address for row in itertools.zip_longest(*by_family.values()) for address in row if address]
 
@@ -65,7 +82,10 @@ async def _connect(address: _Address, port: int) -> socket.socket:
     sock = socket.socket(family, socket.SOCK_STREAM)
     try:
         sock.setblocking(False)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+        for name, value in _TCP_OPTIONS.items():
+            with contextlib.suppress(AttributeError, OSError):
+                sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
         with contextlib.suppress(BlockingIOError):
             sock.connect((ip, port))
         await anyio.wait_writable(sock)

@@ -9,6 +9,7 @@ import anyio
 Kind = Literal["network", "timeout", "protocol", "invalid_request"]
 
 _MAX_CAUSE_LENGTH = 300
+_LIBRARIES = ("httpx", "httpcore", "socksio")
 
 
 class HttpError(Exception):
@@ -28,7 +29,7 @@ class HttpError(Exception):
 def raise_translated(error: BaseException, doing: str) -> NoReturn:
     """Raise ``error`` as an `HttpError` that starts with ``doing``; a cancellation or a bug, as itself."""
     # httpx2 has httpx's class names without sharing its classes, and need not be installed.
-    names = {cls.__name__ for cls in type(error).__mro__ if cls.__module__.startswith(("httpx", "httpcore"))}
+    names = {cls.__name__ for cls in type(error).__mro__ if cls.__module__.startswith(_LIBRARIES)}
     if names & {"LocalProtocolError", "InvalidURL", "UnsupportedProtocol"}:
         # These quote the header or the URL at fault.
         raise HttpError(f"{doing}: the request's URL or headers are not valid", "invalid_request") from None
@@ -41,7 +42,7 @@ def raise_translated(error: BaseException, doing: str) -> NoReturn:
         if isinstance(link, ssl.SSLCertVerificationError):
             raise HttpError(f"{doing}: bad TLS certificate: {link}", retryable=False) from error
         if isinstance(link, ssl.SSLError) and getattr(link, "reason", None) in _NOT_TLS:
-            raise HttpError(f"{doing}: the server does not speak TLS: {link}", retryable=False) from error
+            raise HttpError(f"{doing}: it does not speak TLS: {link}", retryable=False) from error
 
     message = f"{doing}: {cause}"
     if "TimeoutException" in names or isinstance(error, TimeoutError):

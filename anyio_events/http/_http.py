@@ -1,44 +1,69 @@
 """Send each request by the right route."""
 
-import functools
 import ssl
-from collections.abc import Mapping
-from typing import Any, cast
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any
 
-import httpx
+from anyio.lowlevel import checkpoint_if_cancelled, current_token
 
 from ._decompress import decompressed
-from ._errors import HttpError
-from ._proxy import proxy_for, proxy_transport
+from ._direct import DirectReply, stays_open
+from ._httpx import post_through_socks, post_with_client
+from ._pool import Pool
+from ._proxy import Proxies
 from ._reply import Reply
-from ._request import Target, build_headers, parse_url
-from ._stock import StockReply
-from ._transport import DirectReply, Transport
+from ._request import build_headers, parse_url
+from ._route import Route, connect, proxy_refusal
+
+CONNECT_TIMEOUT = 10.0
 
 
 class Http:
     """Sends POST requests. Making one does no I/O, and any event loop or thread may use it.
 
     Args:
-        http_client: An ``AsyncClient`` of httpx or httpx2, to send everything through. Without one,
-            URLs that the proxy variables cover use httpx's stock transport, and the rest our own.
+        http_client: An ``AsyncClient`` of httpx or httpx2, to send everything through.
         ssl_context: The TLS settings, when there is no ``http_client``.
+        connect_timeout: The seconds for finding the host, connecting, the proxy's tunnel and TLS, all together.
+            A connect timeout of ``http_client`` takes its place.
+        reuse: Whether to keep connections for later requests.
     """
 
-    def __init__(self, http_client: Any | None = None, *, ssl_context: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self,
+        http_client: Any | None = None,
+        *,
+        ssl_context: ssl.SSLContext | None = None,
+        connect_timeout: float | None = CONNECT_TIMEOUT,
+        reuse: bool = True,
+    ) -> None:
         self._client = http_client
         self._ssl_context = ssl_context
-        self._transport = Transport(ssl_context)
+        self._connect_timeout = connect_timeout
+        self._proxies = Proxies()
+        self._pool: Pool | None = None
+        if reuse and http_client is None:
+            self._open_pool()
 
-    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Reply:
-        """Send a request, and return when the reply's head has arrived.
+    def _open_pool(self) -> None:
+        self._pool = Pool()
+        # Unlike __del__, this runs before the sockets' own finalizers can warn, and at exit.
+        self._close_pool = weakref.finalize(self, self._pool.close)
 
-        It follows no redirect and has no timeout. Cancelling it closes the connection.
+    async def post(
+        self, url: str, headers: Mapping[str, str], body: bytes, on_sent: Callable[[], None] = lambda: None
+    ) -> Reply:
+        """Send a request, and return when the reply's head has arrived. Cancelling it closes the connection.
+
+        The request is sent once at most: if a reused connection closes without an answer, the server may have taken
+        the request, so that is an error like any other. No redirect is followed, and only connecting has a timeout.
 
         Args:
             url: An http or https URL.
             headers: By lower-case name.
             body: The whole body.
+            on_sent: Called whenever more of the request has left.
 
         Raises:
             HttpError: The request is not valid, or no reply came.
@@ -46,29 +71,32 @@ class Http:
         target = parse_url(url)
         fields = build_headers(target, headers, body)
         if self._client is not None:
-            return await _post_with(self._client, target, fields, body)
+            return await post_with_client(self._client, target, fields, body, on_sent, self._connect_timeout)
+        proxy = self._proxies.find(target.origin)
+        route = Route(target.origin, proxy)
+        if proxy is not None and proxy.socks_url:
+            context, timeout = self._ssl_context, self._connect_timeout
+            return await post_through_socks(route, proxy.socks_url, context, target, fields, body, on_sent, timeout)
 
-        request = httpx.Request("POST", target.url, headers=fields, stream=httpx.ByteStream(body))
-        request.read()
-        if proxy := proxy_for(target.origin):
-            transport = await proxy_transport(proxy, target.origin, self._ssl_context)
-            reply = StockReply(target.origin, transport)
-            await reply.start(transport.handle_async_request, request)
-            return decompressed(reply)
-
-        response = await self._transport.handle_async_request(request)
-        return decompressed(cast(DirectReply, response.stream))
+        await checkpoint_if_cancelled()
+        pool, token = self._pool, current_token()
+        connection = pool and pool.take(route, token.native_token)
+        if connection and not (connection.persistent or await stays_open(connection)):
+            connection = None
+        connection = connection or await connect(route, token, self._ssl_context, self._connect_timeout)
+        reply = DirectReply(connection, route, pool)
+        await reply.start(route.encode_post(target, fields), body, on_sent)
+        if reply.status == 407 and proxy is not None and route.forwarded:
+            await reply.aclose()
+            raise proxy_refusal(target.origin, proxy, reply.status)
+        return decompressed(reply)
 
     async def aclose(self) -> None:
-        """Close the pooled connections of every event loop, even if cancelled. ``http_client`` stays open."""
-        await self._transport.aclose()
+        """Close the idle connections of every event loop, even if cancelled. ``http_client`` stays open.
 
-
-async def _post_with(client: Any, target: Target, headers: list[tuple[bytes, bytes]], body: bytes) -> Reply:
-    try:
-        request = client.build_request("POST", str(target.url), headers=headers, content=body, timeout=None)
-    except UnicodeError:
-        raise HttpError("http_client holds a cookie that is not ASCII", "invalid_request") from None
-    reply = StockReply(target.origin)
-    await reply.start(functools.partial(client.send, stream=True, follow_redirects=False), request)
-    return reply if reply.already_decoded else decompressed(reply)
+        Connections that are in use close with their replies. New requests still work.
+        """
+        if (pool := self._pool) is not None:
+            self._close_pool()
+            self._open_pool()
+            pool.join()

@@ -1,31 +1,74 @@
-"""Which proxy the environment names for an origin, and httpx's stock transport to reach it."""
+"""Which proxy the environment or the system's settings name for an origin."""
 
 import contextlib
 import ipaddress
 import os
-import ssl
-import urllib.request
-
-import httpx
+import sys
+from typing import NamedTuple
 
 from ._errors import HttpError
-from ._request import Origin
-from ._tls import default_ssl_context
+from ._request import Origin, parse_url
 
 _VARIABLES = {
-    "http": ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"),
-    "https": ("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"),
+    "http": ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY"),
+    "https": ("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY"),
 }
+_HAS_SYSTEM_SETTINGS = sys.platform in ("darwin", "win32")
+_SOCKS_SCHEMES = ("socks5", "socks5h")
+_SOCKS_PORT = 1080
 
 
-def proxy_for(origin: Origin) -> str | None:
-    if not any(map(os.environ.get, _VARIABLES[origin.scheme])):
-        return None  # The full search decodes the whole environment.
-    proxies = urllib.request.getproxies_environment()
-    proxy = proxies.get(origin.scheme) or proxies.get("all")
-    if not proxy or any(_covers(entry.strip(), origin) for entry in proxies.get("no", "").split(",")):
+class Proxy(NamedTuple):
+    """A proxy. Its ``str`` names it for a message, and its ``repr`` holds no credentials either.
+
+    Attributes:
+        credentials: The value of the ``Proxy-Authorization`` header.
+        socks_url: The whole URL of a SOCKS proxy, which httpx speaks to for us.
+    """
+
+    origin: Origin
+    credentials: str | None
+    socks_url: str | None = None
+
+    def __repr__(self) -> str:
+        return f"the proxy {self.origin}"
+
+
+class Proxies:
+    """Finds the proxy for each origin. The search is slow, so it is made again only when a variable has changed."""
+
+    def __init__(self) -> None:
+        self._found: dict[Origin, tuple[list[str | None], Proxy | None]] = {}
+
+    def find(self, origin: Origin) -> Proxy | None:
+        names = _VARIABLES[origin.scheme]
+        if not (_HAS_SYSTEM_SETTINGS or any(map(os.environ.get, names[:4]))):
+            return None
+        values = [*map(os.environ.get, names)]
+        found = self._found.get(origin)
+        if found is None or found[0] != values:
+            found = self._found[origin] = values, _search(origin)
+        return found[1]
+
+
+def _search(origin: Origin) -> Proxy | None:
+    import urllib.request  # slow to import
+
+    settings = urllib.request.getproxies()  # the environment's, or else those of macOS or Windows
+    url = settings.get(origin.scheme) or settings.get("all")
+    if not url or any(_covers(entry.strip(), origin) for entry in settings.get("no", "").split(",")):
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    # Browsers keep this machine's own servers off the system's proxy, so its list of exceptions often lacks them.
+    if not urllib.request.getproxies_environment() and (
+        any(_covers(entry, origin) for entry in ("localhost", "127.0.0.0/8", "::1"))
+        or urllib.request.proxy_bypass(origin.host)
+    ):
+        return None
+    try:
+        return _parse(url.strip())
+    except HttpError as error:
+        message = f"{origin.scheme.upper()}_PROXY or ALL_PROXY is not a valid http, https or socks5 URL: {error}"
+        raise HttpError(message, "invalid_request") from None
 
 
 def _covers(entry: str, origin: Origin) -> bool:
@@ -36,20 +79,13 @@ def _covers(entry: str, origin: Origin) -> bool:
     return entry == "*" or any(f".{name}".endswith(f".{domain}") for name in (origin.host, str(origin)) if domain)
 
 
-async def proxy_transport(proxy: str, origin: Origin, context: ssl.SSLContext | None) -> httpx.AsyncHTTPTransport:
-    """Make a transport for one request: its connections could not be closed once their loop has gone."""
-    secure_proxy = proxy.lower().startswith("https:")
-    if context is None:
-        needs_tls = secure_proxy or origin.scheme == "https"
-        # Given no context, httpx would load the certificates even for plain HTTP.
-        context = await default_ssl_context() if needs_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        route = httpx.Proxy(proxy, ssl_context=context if secure_proxy else None)
-        if route.url.host and 0 < (route.url.port or 80) < 65536:
-            return httpx.AsyncHTTPTransport(proxy=route, verify=context)
-    except ImportError:
-        raise HttpError("a SOCKS proxy needs: pip install 'httpx[socks]'", "invalid_request") from None
-    except (ValueError, httpx.InvalidURL):
-        pass  # Their text may quote the proxy's password.
-    message = f"{origin.scheme.upper()}_PROXY or ALL_PROXY is not a valid http, https or socks5 URL"
-    raise HttpError(message, "invalid_request")
+def _parse(text: str) -> Proxy:
+    scheme, _, rest = text.partition("://") if "://" in text else ("http", "", text)
+    is_socks = scheme.lower() in _SOCKS_SCHEMES
+    url = parse_url(f"{'http' if is_socks else scheme}://{rest}")
+    if "@" in url.path:  # What looks like the host and port is the user name and the start of the password.
+        raise HttpError("a '/' in the URL's password must be written as %2F")
+    if not is_socks:
+        return Proxy(url.origin, url.credentials)
+    port = url.origin.port if rest.rstrip("/").endswith(f":{url.origin.port}") else _SOCKS_PORT
+    return Proxy(Origin(scheme, url.origin.host, port), None, text)

@@ -1,31 +1,116 @@
-"""The default TLS context, which is slow to make and so is shared by the whole process."""
+"""TLS over memory buffers, and the default context, which is slow to make and so is shared by the whole process."""
 
+import os
 import ssl
+import sys
 import threading
 
-import anyio.to_thread
-import httpx
-
 from ._errors import HttpError
+from ._threads import in_thread
+
+_RECORD_SIZE = 16384
+
+
+class Tls:
+    """The client's side of one TLS session. It does no I/O, so one session can run inside another.
+
+    Attributes:
+        ended: Whether the peer has said goodbye, or ``error`` has ended the session.
+    """
+
+    def __init__(self, context: ssl.SSLContext, host: str) -> None:
+        self.ended = False
+        self.error: ssl.SSLError | None = None
+        self._incoming = ssl.MemoryBIO()
+        self._outgoing = ssl.MemoryBIO()
+        # Set each time, as httpx does: an HTTP/2 client that shares the context leaves its own offer there.
+        context.set_alpn_protocols(["http/1.1"])
+        self._session = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host.rstrip("."))
+
+    def handshake(self, received: bytes) -> bool:
+        """Take the peer's next bytes, and return whether the handshake is over."""
+        self._incoming.write(received)
+        try:
+            self._session.do_handshake()
+        except ssl.SSLWantReadError:
+            return False
+        if self._session.selected_alpn_protocol() == "h2":
+            raise ConnectionAbortedError("another thread made the ssl_context offer HTTP/2 just as we connected")
+        return True
+
+    def take_outgoing(self) -> bytes:
+        """What TLS itself has to send: its handshake, or new keys that the server asked for."""
+        return self._outgoing.read()
+
+    def encrypt(self, data: bytes) -> bytes:
+        view, records = memoryview(data), []
+        # In slices, because the memory buffer never shrinks.
+        for start in range(0, len(view), _RECORD_SIZE):
+            self._session.write(view[start : start + _RECORD_SIZE])
+            records.append(self._outgoing.read())
+        return b"".join(records)
+
+    def decrypt(self, data: bytes) -> bytes:
+        incoming, records = self._incoming, []
+        incoming.write(data)
+        try:
+            while incoming.pending:
+                if not (record := self._session.read(_RECORD_SIZE)):
+                    self.ended = True
+                    break
+                records.append(record)
+        except ssl.SSLWantReadError:
+            pass
+        except ssl.SSLError as error:
+            self.ended, self.error = True, error
+        return b"".join(records)
+
 
 _lock = threading.Lock()
 _context: ssl.SSLContext | None = None
 
 
 async def default_ssl_context() -> ssl.SSLContext:
-    """Trust what httpx trusts: ``SSL_CERT_FILE``, ``SSL_CERT_DIR``, or else certifi's authorities."""
-    return _context or await anyio.to_thread.run_sync(_load, abandon_on_cancel=True)
+    """Trust what the vendors' SDKs trust: ``SSL_CERT_FILE``, ``SSL_CERT_DIR``, or else the system's authorities."""
+    return _context or await in_thread(_load_once)
+
+
+def _load_once() -> ssl.SSLContext:
+    global _context
+    with _lock:
+        try:
+            _context = _context or _load()
+        except OSError as error:
+            message = f"could not load the trusted TLS certificates (check SSL_CERT_FILE): {error}"
+            raise HttpError(message, retryable=False) from error
+        return _context
 
 
 def _load() -> ssl.SSLContext:
-    global _context
-    with _lock:
-        if _context is None:
-            try:
-                context = httpx.create_ssl_context()
-            except OSError as error:
-                message = f"could not load the trusted TLS certificates (check SSL_CERT_FILE): {error}"
-                raise HttpError(message, retryable=False) from error
-            context.set_alpn_protocols(["http/1.1"])
-            _context = context
-        return _context
+    if file := os.environ.get("SSL_CERT_FILE"):
+        return ssl.create_default_context(cafile=file)
+    if directory := os.environ.get("SSL_CERT_DIR"):
+        return ssl.create_default_context(capath=directory)
+
+    import truststore
+
+    system = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if sys.platform in ("darwin", "win32"):
+        return system
+    # Elsewhere truststore reads the system's file again for each connection, which blocks the event loop for tens of
+    # milliseconds. So let it do that once, and keep the ordinary context that it has filled.
+    context = system.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname="localhost").context
+    if not context.cert_store_stats()["x509_ca"]:  # A minimal container has no such file.
+        import certifi
+
+        context.load_verify_locations(certifi.where())
+    return context
+
+
+def _unlock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock)  # The thread that may hold the lock doesn't exist in the child.

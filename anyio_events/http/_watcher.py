@@ -2,6 +2,8 @@
 
 With many slow streams, waking tasks is most of what a client costs. So the task that watches a socket sleeps on while
 its bytes are handled, and only the reader of the events is woken.
+
+This is the only module of the transport that knows trio from asyncio.
 """
 
 import asyncio
@@ -9,11 +11,10 @@ import select
 import socket
 import sys
 from asyncio.proactor_events import BaseProactorEventLoop
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from contextvars import copy_context
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import anyio
 from anyio.lowlevel import EventLoopToken, RunVar
@@ -104,14 +105,32 @@ class _AsyncioWatcher(Watcher):
         self._end(None)
 
 
-class _Crowd:
-    """Sockets that share an epoll. One of their tasks at a time waits for it, and runs the handlers of all."""
+class _SharedEpoll:
+    """One epoll for all the sockets that an event loop is watching. It exists only while there are some.
+
+    Each socket's task calls `poll`. The first to get the lock waits for the epoll, and runs the handlers of all the
+    sockets. The others sleep on the lock. When the polling task's own watch ends, the next takes over.
+    """
 
     def __init__(self) -> None:
         self._epoll = select.epoll()
         self._callbacks: dict[int, Callable[[], None]] = {}
-        self._lookout = anyio.Lock()
+        self._polling = anyio.Lock()
         self._tasks = 0
+
+    @staticmethod
+    def current() -> "_SharedEpoll":
+        _shared_epoll.set(shared := _shared_epoll.get() or _SharedEpoll())
+        return shared
+
+    def __enter__(self) -> None:
+        self._tasks += 1
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._tasks -= 1
+        if not self._tasks:
+            _shared_epoll.set(None)
+            self._epoll.close()
 
     def add(self, fd: int, callback: Callable[[], None]) -> None:
         self._epoll.register(fd, select.EPOLLIN)
@@ -121,76 +140,82 @@ class _Crowd:
         del self._callbacks[fd]
         self._epoll.unregister(fd)
 
-    async def serve(self, wait_readable: _WaitReadable) -> None:
-        """Wait for a turn as the lookout, and keep it until cancelled."""
-        async with self._lookout:
+    async def poll(self, wait_readable: _WaitReadable) -> None:
+        """Wait for a turn to run the handlers, and keep it until cancelled."""
+        async with self._polling:
             while True:
                 await wait_readable(self._epoll.fileno())
                 for fd, _ in self._epoll.poll(0):
                     self._callbacks[fd]()
 
-    @staticmethod
-    @contextmanager
-    def joined() -> Iterator["_Crowd"]:
-        """The crowd of this event loop, which lasts as long as any task is in this block."""
-        _crowd.set(crowd := _crowd.get() or _Crowd())
-        crowd._tasks += 1
-        try:
-            yield crowd
-        finally:
-            crowd._tasks -= 1
-            if not crowd._tasks:
-                _crowd.set(None)
-                crowd._epoll.close()
+
+_shared_epoll: RunVar[_SharedEpoll | None] = RunVar("_shared_epoll", None)
 
 
-_crowd: RunVar[_Crowd | None] = RunVar("_crowd", None)
+class _EpollWatcher(Watcher):
+    """For trio on Linux. trio has no callbacks, and would step a task and arm its socket again at every read."""
 
-
-class _CrowdWatcher(Watcher):
-    """For trio, which has no callbacks, and would step a task and arm its socket again at every read."""
-
-    _membership: tuple[_Crowd, anyio.CancelScope] | None = None
+    _watch: tuple[_SharedEpoll, anyio.CancelScope] | None = None
 
     async def watch(self, handler: Handler) -> None:
-        if not (await self._wait() and handler()):  # For a single read, joining costs more than it saves.
+        if not (await self._wait() and handler()):  # For a single read, the epoll costs more than it saves.
+            return
+        try:
+            shared = _SharedEpoll.current()
+        except OSError:  # There is no file descriptor left for it.
+            await super().watch(handler)
             return
         errors: list[BaseException] = []
 
         def on_readable() -> None:
             try:
                 if not handler():
-                    self._leave()
+                    self._end()
             except BaseException as error:
                 errors.append(error)
-                self._leave()
+                self._end()
 
-        with _Crowd.joined() as crowd, anyio.CancelScope() as scope:
-            crowd.add(self._fd, on_readable)
-            self._membership = crowd, scope
+        with shared, anyio.CancelScope() as scope:
+            shared.add(self._fd, on_readable)
+            self._watch = shared, scope
             try:
-                await crowd.serve(self._wait_readable)
+                await shared.poll(self._wait_readable)
             finally:
-                self._leave()
+                self._end()
         if errors:
             raise errors.pop()
 
-    def _leave(self) -> None:
-        if self._membership is not None:
-            (crowd, scope), self._membership = self._membership, None
-            crowd.discard(self._fd)
+    def _end(self) -> None:
+        if self._watch is not None:
+            (shared, scope), self._watch = self._watch, None
+            shared.discard(self._fd)
             scope.cancel()
 
     def detach(self) -> None:
-        self._leave()
+        self._end()
         super().detach()
 
 
 def make_watcher(sock: socket.socket, token: EventLoopToken) -> Watcher:
     loop = token.native_token
     if not isinstance(loop, asyncio.AbstractEventLoop):
-        kind = _CrowdWatcher if hasattr(select, "epoll") else Watcher
+        kind = _EpollWatcher if hasattr(select, "epoll") else Watcher
         return kind(sock, sys.modules["trio"].lowlevel.wait_readable)
     if isinstance(loop, BaseProactorEventLoop):  # Windows; has no add_reader()
         return Watcher(sock, anyio.wait_readable)
     return _AsyncioWatcher(sock, loop, token)
+
+
+def has_ended(loop: Any) -> bool:
+    """Whether an event loop, given as its native token, is over for good. Any thread may ask."""
+    if isinstance(loop, asyncio.AbstractEventLoop):
+        return loop.is_closed()
+    try:
+        loop.run_sync_soon(_nothing, idempotent=True)  # trio has no other way to ask
+    except RuntimeError:
+        return True
+    return False
+
+
+def _nothing() -> None:
+    pass

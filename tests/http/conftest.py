@@ -1,12 +1,24 @@
 import contextlib
 import gc
+import shutil
+import socket
 
 import httpx
 import httpx2
 import pytest
 
 from anyio_events.http import Http
-from tests.http.server import Server, proxy_script
+from tests.http.server import Server, proxy_script, socks_script
+from tests.http.tinyproxy import running_tinyproxy
+
+
+@pytest.fixture(scope="session")
+def tinyproxy():
+    """The URL of a real proxy, with the credentials that it demands."""
+    if not shutil.which("tinyproxy"):
+        pytest.skip("tinyproxy is not installed")
+    with running_tinyproxy() as url:
+        yield url
 
 
 @pytest.fixture
@@ -37,7 +49,7 @@ async def http(client_tls):
         yield http
 
 
-@pytest.fixture(params=["direct", "proxy", "httpx", "httpx2"])
+@pytest.fixture(params=["direct", "proxy", "tls-proxy", "socks", "httpx", "httpx2"])
 def route(request):
     return request.param
 
@@ -52,14 +64,35 @@ async def user_client(route, client_tls):
 
 
 @pytest.fixture
-async def routed(route, user_client, client_tls, serve, start_server, monkeypatch):
+def put_proxy_before(route, start_server, server_tls, monkeypatch):
+    """Given a server, starts the proxy that the route calls for, if any, and names it in the environment."""
+
+    def start(server):
+        if route == "socks":
+            pytest.importorskip("socksio")
+            monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{start_server(socks_script(server)).port}")
+        elif route.endswith("proxy"):
+            proxy = start_server(proxy_script(server), server_tls if route == "tls-proxy" else None)
+            monkeypatch.setenv("ALL_PROXY", proxy.url)
+
+    return start
+
+
+@pytest.fixture
+async def routed(user_client, client_tls, serve, put_proxy_before):
     """Given a script, starts its server, and returns that with an ``Http`` that reaches it by each route."""
     async with contextlib.aclosing(Http(user_client, ssl_context=client_tls)) as http:
 
         def start(script):
             server = serve(script)
-            if route == "proxy":
-                monkeypatch.setenv("ALL_PROXY", start_server(proxy_script(server)).url)
+            put_proxy_before(server)
             return server, http
 
         yield start
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as sock:
+        sock.bind(("127.0.0.1", 0))
+        yield sock.getsockname()[1]

@@ -5,8 +5,12 @@ import select
 import socket
 import struct
 import threading
+import traceback
 
 import anyio
+import pytest
+
+from anyio_events.http import HttpError
 
 PATIENCE = 10  # seconds; only a failing test waits this long
 
@@ -98,15 +102,33 @@ def proxy_script(upstream):
             else:
                 body = request["body"]
                 far.sendall(b"POST / HTTP/1.1\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body))
-            far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-            other = {far: peer.socket, peer.socket: far}
-            while True:
-                for source in select.select(list(other), [], [])[0]:
-                    if not (data := source.recv(1 << 16)):
-                        return
-                    other[source].sendall(data)
+            _relay(peer.socket, far)
 
     return script
+
+
+def socks_script(upstream):
+    """A SOCKS5 proxy that leads only to ``upstream``."""
+
+    def script(peer):
+        peer.socket.recv(256)
+        peer.send(b"\5\0")
+        peer.socket.recv(256)
+        with socket.create_connection(("127.0.0.1", upstream.port)) as far:
+            peer.send(b"\5\0\0\1" + bytes(6))
+            _relay(peer.socket, far)
+
+    return script
+
+
+def _relay(near, far):
+    far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    other = {far: near, near: far}
+    while True:
+        for source in select.select(list(other), [], [])[0]:
+            if not (data := source.recv(1 << 16)):
+                return
+            other[source].sendall(data)
 
 
 class Server:
@@ -161,7 +183,8 @@ class Server:
 
     def stop(self):
         self._stopping = True
-        socket.create_connection(("127.0.0.1", self.port)).close()
+        with socket.socket() as sock:  # wakes the acceptor
+            sock.connect(("127.0.0.1", self.port))
         self._acceptor.join()
         self._listener.close()
         with self._changed:
@@ -185,3 +208,13 @@ async def read_all(reply, into=None):
     while data := await reply.read():
         into += data
     return bytes(into)
+
+
+SECRET = "sk-hidden"
+
+
+async def refusal(http, url, headers=None):
+    with pytest.raises(HttpError) as caught:
+        await fetch(http, url, headers)
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+    return caught.value

@@ -123,15 +123,26 @@ class TestAtEveryAwait:
         server, http = routed(always(sized(b"ok", b"connection: close")))
         await self.check(cancellation, server, lambda: fetch(http, server.url), user_client)
 
+    async def test_through_tinyproxy(self, cancellation, serve, http, tinyproxy, monkeypatch):
+        server = serve(lambda peer: (peer.request(), peer.send(OK), stalls(peer)))
+        monkeypatch.setenv("ALL_PROXY", tinyproxy)
+
+        async def work():
+            async with contextlib.aclosing(http):
+                await fetch(http, server.url)
+                async with contextlib.aclosing(await http.post(server.url, {}, b"{}")) as reply:
+                    await reply.read()
+
+        await self.check(cancellation, server, work)
+
     async def test_a_big_upload_to_a_named_host_and_then_reuse(self, cancellation, serve, http, monkeypatch):
         server = serve(always(CHUNKED + chunk(b"ok") + LAST_CHUNK))
-        upload = bytes(6_000_000)
+        upload = bytes(1_000_000)
 
-        async def two_addresses(host, port, **_):
-            await anyio.lowlevel.checkpoint()
+        def two_addresses(host, port, **_):
             return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", ("127.0.0.1", port))] * 2
 
-        monkeypatch.setattr(anyio, "getaddrinfo", two_addresses)
+        monkeypatch.setattr(socket, "getaddrinfo", two_addresses)
         url = server.url.replace("127.0.0.1", "localhost")
 
         async def work():
@@ -168,7 +179,7 @@ async def test_a_cancelled_read_loses_nothing_and_never_looks_like_the_end(route
             await anyio.wait_all_tasks_blocked()
             group.cancel_scope.cancel()
         go_on.set()
-        if route == "direct":
+        if route == "direct" or route.endswith("proxy"):
             assert await read_all(reply) == b"late"
         else:
             with pytest.raises(HttpError, match="interrupted"):

@@ -32,7 +32,7 @@ def test_the_body_does_not_depend_on_the_split(parts, framing, step):
         }[framing]
     )
     parser = parse(reply[start : start + step] for start in range(0, len(reply), step))
-    assert (parser.status, b"".join(parser.body), parser.complete, parser.error) == (200, body, True, None)
+    assert (parser.head.status, b"".join(parser.body), parser.complete, parser.error) == (200, body, True, None)
 
 
 def test_no_proper_prefix_is_a_whole_reply():

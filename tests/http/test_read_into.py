@@ -81,7 +81,7 @@ async def test_other_replies_go_on_when_the_first_one(ending, serve, http):
     assert got[b"first"] == PIECES[: 3 if ending.startswith("is") else 4]
     assert got[b"second"] == got[b"third"] == [*PIECES, b""]
     assert errors == {"raises": {b"first": "LookupError"}, "is closed": {b"first": "HttpError"}}.get(ending, {})
-    assert _watcher._crowd.get() is None
+    assert _watcher._shared_epoll.get() is None
 
 
 async def test_a_connection_is_reused_when_its_body_ends_after_the_reader_has_left(start_server, monkeypatch):

@@ -34,14 +34,55 @@ async def test_a_request_and_its_reply(routed):
         b"HTTP/1.0 200 OK\r\n\r\nok",
         b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\nx-early: 1\r\n\r\n" + OK,
         CHUNKED + b"2;ext=1\r\nok\r\n0\r\nx-early: trailer\r\n\r\n",
+        sized(b"ok", b"Content-Length: 2"),
+        b"HTTP/1.1 200 OK\r\ncontent-length: 2, 2\r\n\r\nok",
+        b"HTTP/1.1 200 OK\r\ncontent-length: 99\r\ntransfer-encoding: chunked\r\n\r\n" + chunk(b"ok") + LAST_CHUNK,
+        b"HTTP/1.1 200\ncontent-length:2\n\nok",
+        CHUNKED + b"2 \r\nok\r\n0\r\nx-early: folded\r\n trailer\r\n\r\n",
     ],
-    ids=["ended-by-close", "http-1.0", "1xx", "trailers"],
+    ids=["close", "http-1.0", "1xx", "trailers", "two-lengths", "listed-lengths", "both", "bare-lf", "spaces"],
 )
 async def test_framings(routed, sent):
     server, http = routed(once(sent))
     reply, body = await fetch(http, server.url)
     assert (reply.status, body) == (200, b"ok")
     assert "x-early" not in reply.headers
+
+
+async def test_a_folded_header(routed):
+    server, http = routed(always(sized(b"ok", b"x-long: one", b"  two", b"\tthree", b"x-next: 1")))
+    reply, _ = await fetch(http, server.url)
+    assert reply.headers == {"content-length": "2", "x-long": "one two three", "x-next": "1"}
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [sized(b"ok", b"content-length: 3"), sized(b"ok", b"no colon"), b"SSH-2.0-OpenSSH\r\n", sized(b"", status=101)],
+    ids=["two-lengths", "header", "not-http", "101"],
+)
+async def test_a_malformed_head_is_refused_at_once(serve, http, sent):
+    with pytest.raises(HttpError, match="not valid HTTP") as caught:
+        await fetch(http, serve(always(sent)).url)
+    assert caught.value.kind == "protocol"
+
+
+@pytest.mark.parametrize("route", ["direct", "httpx", "httpx2"])
+async def test_an_upload_reports_its_progress(routed):
+    progress = threading.Semaphore(0)
+
+    def script(peer):
+        request = peer.head()
+        while progress.acquire(blocking=False):
+            pass
+        # The kernel's buffers hold less than this, so the client must report again before the body is whole.
+        peer.body({"headers": {"content-length": len(BIG_UPLOAD) - 1_000_000}})
+        reported = progress.acquire(blocking=False)
+        peer.body({"headers": {"content-length": 1_000_000}})
+        peer.send(sized(b"%b %r" % (request["headers"]["content-length"].encode(), reported)))
+
+    server, http = routed(script)
+    async with contextlib.aclosing(await http.post(server.url, {}, BIG_UPLOAD, progress.release)) as reply:
+        assert await read_all(reply) == b"24000000 True"
 
 
 async def test_a_redirect_is_not_followed(routed):

@@ -2,10 +2,12 @@
 
 import contextlib
 import itertools
+import os
 import socket
 import ssl
+import subprocess
+import sys
 import threading
-import traceback
 
 import anyio
 import httpx
@@ -13,21 +15,11 @@ import httpx2
 import pytest
 import trustme
 
-from anyio_events.http import Http, HttpError, _dial, _tls, _watcher
-from anyio_events.http._proxy import proxy_for
-from anyio_events.http._request import Origin
-from tests.http.server import CHUNKED, LAST_CHUNK, OK, always, chunk, fetch, proxy_script, sized
+from anyio_events.http import Http, _dial, _tls, _watcher
+from anyio_events.http._request import parse_url
+from tests.http.server import CHUNKED, LAST_CHUNK, OK, SECRET, always, chunk, fetch, once, refusal, sized
 
 pytestmark = pytest.mark.anyio
-
-SECRET = "sk-hidden"
-
-
-async def refusal(http, url, headers=None):
-    with pytest.raises(HttpError) as caught:
-        await fetch(http, url, headers)
-    assert SECRET not in "".join(traceback.format_exception(caught.value))
-    return caught.value
 
 
 async def test_the_request_on_the_wire(serve, http):
@@ -51,18 +43,12 @@ async def test_bad_headers_and_urls_are_refused_without_being_quoted(routed):
     cases += [(server.url, {name: "1"}) for name in ("", f"x-key: {SECRET}", f"{SECRET}\n")]
     urls = [f"{server.url}\r\nx: 1", f"{server.url}\ud800", "ftp://127.0.0.1/", "127.0.0.1/", "http:///"]
     urls += ["http://127.0.0.1:99999/", f"http://me:{SECRET}/", "http://[::1/", "http://a b/", "http://xn--/"]
+    urls += [f"http://me:1?{SECRET}@127.0.0.1/", "http://a..b/", f"http://{'a' * 64}.test/"]
     cases += [(f"{url}?key={SECRET}", {}) for url in urls]
     for url, headers in cases:
         error = await refusal(http, url, headers)
         assert (error.kind, error.retryable) == ("invalid_request", False)
     assert server.accepted == 0
-
-
-@pytest.fixture
-def closed_port():
-    with socket.socket() as sock:
-        sock.bind(("127.0.0.1", 0))
-        yield sock.getsockname()[1]
 
 
 @pytest.mark.parametrize("route", ["direct", "httpx", "httpx2"])
@@ -73,15 +59,12 @@ async def test_a_refused_connection_names_the_host(user_client, closed_port):
 
 
 @pytest.mark.parametrize("fault", ["unknown authority", "wrong host"])
-async def test_a_bad_certificate_is_refused(
-    route, user_client, client_tls, authority, start_server, monkeypatch, fault
-):
+async def test_a_bad_certificate_is_refused(user_client, client_tls, authority, start_server, put_proxy_before, fault):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     issuer, name = (authority, "other.test") if fault == "wrong host" else (trustme.CA(), "127.0.0.1")
     issuer.issue_cert(name).configure_cert(context)
     server = start_server(always(OK), context)
-    if route == "proxy":
-        monkeypatch.setenv("HTTPS_PROXY", start_server(proxy_script(server)).url)
+    put_proxy_before(server)
     error = await refusal(Http(user_client, ssl_context=client_tls), server.url)
     assert "bad TLS certificate" in str(error)
     assert (error.retryable, server.requests) == (False, [])
@@ -99,8 +82,8 @@ async def test_the_default_tls_context_is_made_once_off_the_loop_for_https_only(
     start_server, server_tls, authority, monkeypatch
 ):
     makers = []
-    make = httpx.create_ssl_context
-    monkeypatch.setattr(httpx, "create_ssl_context", lambda: makers.append(threading.get_ident()) or make())
+    make = _tls._load
+    monkeypatch.setattr(_tls, "_load", lambda: makers.append(threading.get_ident()) or make())
     monkeypatch.setattr(_tls, "_context", None)
     await fetch(Http(), start_server(always(OK)).url)
     assert makers == []
@@ -119,7 +102,7 @@ async def test_another_family_is_tried_second(start_server, http, monkeypatch, i
     tried = []
     connect = _dial._connect
 
-    async def resolve(host, port, **_):
+    def resolve(host, port, **_):
         addresses = [(socket.AF_INET6, "::1")] * 3 + [(socket.AF_INET, "127.0.0.1")]
         return [(family, socket.SOCK_STREAM, 0, "", (ip, port)) for family, ip in addresses]
 
@@ -131,20 +114,140 @@ async def test_another_family_is_tried_second(start_server, http, monkeypatch, i
             await anyio.sleep_forever()
         raise ConnectionRefusedError
 
-    monkeypatch.setattr(anyio, "getaddrinfo", resolve)
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
     monkeypatch.setattr(_dial, "_connect", connect_ipv4_only)
     assert (await fetch(http, f"http://localhost:{start_server(always(OK)).port}/"))[1] == b"ok"
     assert tried[:2] == ["::1", "127.0.0.1"]
 
 
 async def test_only_names_are_resolved(start_server, http, monkeypatch):
-    async def resolve(*_, **__):
+    def resolve(*_, **__):
         raise socket.gaierror("no such name")
 
-    monkeypatch.setattr(anyio, "getaddrinfo", resolve)
     server = start_server(always(OK))
+    with monkeypatch.context() as patch:
+        patch.setattr(socket, "getaddrinfo", resolve)
+        assert (await fetch(http, server.url))[1] == b"ok"
+        assert "no such name" in str(await refusal(http, f"http://localhost:{server.port}/"))
+
+
+async def test_a_look_up_does_not_wait_for_the_programs_threads(start_server, http):
+    url = f"http://localhost:{start_server(always(OK)).port}/"
+    limiter = anyio.to_thread.current_default_thread_limiter()
+    borrowers = range(int(limiter.available_tokens))
+    for borrower in borrowers:
+        limiter.acquire_on_behalf_of_nowait(f"tool {borrower}")
+    try:
+        assert (await fetch(http, url))[1] == b"ok"
+    finally:
+        for borrower in borrowers:
+            limiter.release_on_behalf_of(f"tool {borrower}")
+
+
+@pytest.mark.parametrize(
+    ("url", "sent_to"),
+    [
+        ("HTTP://Example.TEST", "http://example.test/"),
+        ("https://example.test:443?a=b c", "https://example.test/?a=b%20c"),
+        ("https://straße.test:8443/@cf/x", "https://xn--strae-oqa.test:8443/@cf/x"),
+        ("http://[::1]:80/v1", "http://[::1]/v1"),
+    ],
+)
+def test_urls_are_read_as_httpx_reads_them(url, sent_to):
+    assert str(parse_url(url)) == sent_to
+    assert parse_url(url).origin.host == httpx.URL(url).raw_host.decode()
+
+
+async def test_a_handshake_that_hangs_times_out(route, start_server, client_tls, put_proxy_before):
+    server = start_server(lambda peer: peer.wait_for_close())
+    put_proxy_before(server)
+    async with contextlib.AsyncExitStack() as stack:
+        library = {"httpx": httpx, "httpx2": httpx2}.get(route)
+        client = library and await stack.enter_async_context(library.AsyncClient(verify=client_tls, timeout=None))
+        http = Http(client, ssl_context=client_tls, connect_timeout=0.1)
+        error = await refusal(http, server.url.replace("http", "https"))
+    assert (error.kind, error.retryable) == ("timeout", True)
+    await server.has_open(0)
+
+
+async def test_a_connect_that_hangs_times_out(monkeypatch):
+    monkeypatch.setattr(_dial, "_connect", lambda *_: anyio.sleep_forever())
+    error = await refusal(Http(connect_timeout=0.01), "http://127.0.0.1:1/")
+    assert (str(error), error.kind) == ("could not connect to 127.0.0.1:1: no answer in 0.01 seconds", "timeout")
+
+
+@pytest.mark.parametrize("route", ["direct", "socks"])
+@pytest.mark.parametrize("serve", ["plain"], indirect=True)
+async def test_the_connect_timeout_does_not_limit_the_reply(routed, monkeypatch):
+    def script(peer):
+        peer.request()
+        threading.Event().wait(0.6)
+        peer.send(OK)
+
+    server, http = routed(script)
+    monkeypatch.setattr(http, "_connect_timeout", 0.5)
     assert (await fetch(http, server.url))[1] == b"ok"
-    assert "no such name" in str(await refusal(http, f"http://localhost:{server.port}/"))
+
+
+async def test_tcp_keep_alive_is_on(start_server, http):
+    async with contextlib.aclosing(await http.post(start_server(always(OK)).url, {}, b"")) as reply:
+        assert reply._connection._socket.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+
+
+async def test_an_ssl_context_that_an_http2_client_shares(start_server, authority):
+    server_side, shared = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    authority.issue_cert("127.0.0.1").configure_cert(server_side)
+    authority.configure_trust(shared)
+    server_side.set_alpn_protocols(["h2", "http/1.1"])
+    server = start_server(lambda peer: once(sized(peer.socket.selected_alpn_protocol().encode()))(peer), server_side)
+    http = Http(ssl_context=shared, reuse=False)
+    for _ in range(2):
+        shared.set_alpn_protocols(["http/1.1", "h2"])  # as httpx does for each connection
+        assert (await fetch(http, server.url))[1] == b"http/1.1"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the test replaces Linux's store")
+async def test_the_systems_authorities_are_trusted_and_read_once(start_server, server_tls, authority, monkeypatch):
+    url, reads = start_server(always(OK), server_tls).url, []
+
+    def load_the_systems_store(context):
+        reads.append(context)
+        authority.configure_trust(context)
+
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(_tls, "_context", None)
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: ssl.DefaultVerifyPaths("exists", *[None] * 5))
+    monkeypatch.setattr(ssl.SSLContext, "set_default_verify_paths", load_the_systems_store)
+    for _ in range(2):
+        assert (await fetch(Http(reuse=False), url))[1] == b"ok"
+    assert len(reads) == 1
+    assert (_tls._context.verify_mode, _tls._context.check_hostname) == (ssl.CERT_REQUIRED, True)
+
+
+ONE_DESCRIPTOR = """
+import os, resource, sys, anyio
+from anyio_events.http import Http
+
+async def main():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+    while (last := os.dup(0)) < 63:
+        pass
+    os.close(last)
+    reply, sizes = await Http().post(sys.argv[1], {}, b""), []
+    await reply.read_into(lambda data: sizes.append(len(data)) or bool(data))
+    await reply.aclose()
+    print(sum(sizes), "httpx" in sys.modules)
+
+anyio.run(main, backend=sys.argv[2])
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs setrlimit()")
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_a_reply_needs_one_descriptor_and_no_httpx(start_server, backend):
+    command = [sys.executable, "-c", ONE_DESCRIPTOR, start_server(always(sized(bytes(1_000_000)))).url, backend]
+    assert subprocess.check_output(command, stdin=subprocess.DEVNULL).split() == [b"1000000", b"False"]
 
 
 async def test_the_watcher_that_windows_uses(serve, http, monkeypatch):
@@ -153,67 +256,6 @@ async def test_the_watcher_that_windows_uses(serve, http, monkeypatch):
     for _ in range(2):
         assert (await fetch(http, server.url))[1] == bytes(300_000)
     assert server.accepted == 1
-
-
-@pytest.mark.parametrize(
-    ("variables", "proxied"),
-    [
-        ({"{SCHEME}_PROXY": "http://{proxy}"}, True),
-        ({"{scheme}_proxy": "{proxy}"}, True),
-        ({"ALL_PROXY": "{proxy}", "NO_PROXY": "other.test"}, True),
-        ({"{OTHER}_PROXY": "{proxy}"}, False),
-        ({"ALL_PROXY": "{proxy}", "NO_PROXY": "other.test, 127.0.0.1"}, False),
-        ({"ALL_PROXY": "{proxy}", "no_proxy": "*"}, False),
-        ({"ALL_PROXY": "{proxy}", "NO_PROXY": "other.test,*"}, False),
-        ({"ALL_PROXY": "{proxy}", "NO_PROXY": "127.0.0.0/8"}, False),
-        ({"ALL_PROXY": "{proxy}", "NO_PROXY": "10.0.0.0/8,::1"}, True),
-        ({"ALL_PROXY": "{proxy}", "NO_PROXY": "{scheme}://127.0.0.1"}, False),
-    ],
-)
-async def test_proxy_variables(serve, start_server, http, monkeypatch, variables, proxied):
-    server = serve(always(OK))
-    proxy = start_server(proxy_script(server))
-    scheme, other = ("https", "HTTP") if server.url.startswith("https") else ("http", "HTTPS")
-    words = {"scheme": scheme, "SCHEME": scheme.upper(), "OTHER": other, "proxy": f"127.0.0.1:{proxy.port}"}
-    for name, value in variables.items():
-        monkeypatch.setenv(name.format(**words), value.format(**words))
-    assert (await fetch(http, server.url, {"x-key": SECRET}))[1] == b"ok"
-    assert proxy.accepted == proxied
-    assert (SECRET in str(proxy.requests)) == (proxied and scheme == "http")
-
-
-@pytest.mark.parametrize(
-    ("no_proxy", "host", "proxied"),
-    [
-        ("example.test", "api.example.test", False),
-        (".Example.test", "example.test", False),
-        ("*.example.test", "api.example.test", False),
-        ("example.test", "badexample.test", True),
-        ("example.test:443", "example.test", False),
-        ("example.test:80", "example.test", True),
-        ("http://example.test", "example.test", True),
-        (",", "example.test.", True),
-        ("[::1]", "::1", False),
-        ("[::1]:443", "::1", False),
-    ],
-)
-def test_no_proxy_entries(monkeypatch, no_proxy, host, proxied):
-    monkeypatch.setenv("HTTPS_PROXY", "127.0.0.1:1")
-    monkeypatch.setenv("NO_PROXY", no_proxy)
-    assert proxy_for(Origin("https", host, 443)) == ("http://127.0.0.1:1" if proxied else None)
-
-
-async def test_a_proxy_that_refuses_or_is_misspelt(start_server, server_tls, http, monkeypatch):
-    url = start_server(always(OK), server_tls).url
-    proxy = start_server(always(sized(b"", status=407)))
-    monkeypatch.setenv("HTTPS_PROXY", proxy.url.replace("//", f"//me:{SECRET}@"))
-    error = await refusal(http, url)
-    assert "407" in str(error)
-    assert not error.retryable
-    assert "proxy-authorization" in proxy.requests[0]["headers"]
-    for misspelt in (f"ftp://{SECRET}@127.0.0.1", f"http://me:{SECRET}", "http://127.0.0.1:99999"):
-        monkeypatch.setenv("HTTPS_PROXY", misspelt)
-        assert "HTTPS_PROXY" in str(await refusal(http, url))
 
 
 @pytest.mark.parametrize("library", [httpx, httpx2])
@@ -227,9 +269,9 @@ class TestMockTransport:
                 yield http
             assert not client.is_closed
 
-    async def test_the_client_keeps_its_headers_and_loses_its_timeout(self, library):
+    async def test_the_client_keeps_its_headers_and_only_its_connect_timeout(self, library):
         def handler(request):
-            assert set(request.extensions["timeout"].values()) == {None}
+            assert request.extensions["timeout"] == {"connect": 5, "read": None, "write": None, "pool": None}
             return library.Response(200, content=request.content + request.headers["x-own"].encode())
 
         async with self.mocked(library, handler) as http:
