@@ -27,16 +27,17 @@ def tests(session):
 
 @nox.session
 def lint(session):
-    """Ruff, and the rule that imports run one way."""
+    """Ruff, and the rules for imports."""
     session.install("ruff", "import-linter", "-e", ".")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("lint-imports")
+    session.run("python", "tests/import_rules.py")
 
 
 @nox.session
 def types(session):
-    """mypy on the source; mypy and pyright on the installed wheel, as a user meets it."""
+    """mypy on the source; mypy and pyright on the manual's code, against the installed wheel."""
     session.install(".[dev]", "mypy", "pyright[nodejs]", "types-jsonschema", "types-PyYAML")
     session.install("--force-reinstall", "--no-deps", ".")
     session.run("mypy")
@@ -44,6 +45,7 @@ def types(session):
     shutil.rmtree(outside, ignore_errors=True)
     shutil.copytree("docs/examples", outside)
     shutil.copy("tests/typing/narrowing.py", outside)
+    session.run("python", "tests/manual.py", str(outside))
     session.chdir(outside)
     # Without settings of their own, the checkers would find the checkout above, and its source.
     Path("mypy.ini").write_text("[mypy]\nstrict = True\n")
@@ -57,7 +59,7 @@ def types(session):
 @nox.session
 def docs(session):
     """Build the manual into docs/_build, with warnings as errors."""
-    session.install("sphinx", "myst-parser", "furo", "-e", ".[mcp,testing]")
+    session.install("sphinx", "myst-parser", "furo", "-e", ".[mcp,otel,serve,testing]")
     session.run("sphinx-build", "-W", "--keep-going", "-E", "-q", "docs", "docs/_build")
 
 

@@ -36,6 +36,7 @@ class Loop(ABC):
         self.thread = threading.get_ident()
         self.checkpoint = token.backend_class.checkpoint
         self.checkpoint_if_cancelled = token.backend_class.checkpoint_if_cancelled
+        self._cancelled = token.backend_class.cancelled_exception_class()
 
     @staticmethod
     def current() -> Loop:
@@ -62,6 +63,12 @@ class Loop(ABC):
         """Cancel ``scope``, from the loop's thread."""
         scope.cancel()
 
+    def is_cancellation(self, error: BaseException) -> bool:
+        """Whether ``error`` is this loop's cancellation, or a group of nothing else."""
+        if isinstance(error, BaseExceptionGroup):
+            return error.split(self._cancelled)[1] is None
+        return isinstance(error, self._cancelled)
+
     def watch_current_task(self) -> Callable[[], bool]:
         """A function that tells, from any task of this loop, whether the current task is being cancelled."""
         return anyio.get_current_task().has_pending_cancellation
@@ -74,7 +81,7 @@ class Loop(ABC):
             while not is_over():
                 try:
                     await self.wait(waiters)
-                except (anyio.get_cancelled_exc_class(), KeyboardInterrupt) as cancelled:
+                except (self._cancelled, KeyboardInterrupt) as cancelled:
                     put_off = cancelled
         if put_off is not None:
             raise put_off

@@ -125,7 +125,7 @@ class OwnedTask:
         error, self.error = self.error, None
         if error is None or error is leaving_with:
             return
-        if leaving_with is None or _is_cancellation(leaving_with) or not isinstance(error, Exception):
+        if leaving_with is None or self._loop.is_cancellation(leaving_with) or not isinstance(error, Exception):
             raise error
         _logger.error("a task failed while its block was being left by another exception", exc_info=error)
 
@@ -137,7 +137,7 @@ class OwnedTask:
                 await self._function()
                 self.finished = True
         except BaseException as error:
-            if _is_cancellation(error):
+            if self._loop.is_cancellation(error):
                 raise
             self.error = error
 
@@ -188,8 +188,3 @@ def is_interrupt(error: BaseException | None) -> bool:
     if isinstance(error, BaseExceptionGroup):
         return error.subgroup(KeyboardInterrupt) is not None
     return isinstance(error, KeyboardInterrupt)
-
-
-def _is_cancellation(error: BaseException) -> bool:
-    cancelled = anyio.get_cancelled_exc_class()
-    return error.split(cancelled)[1] is None if isinstance(error, BaseExceptionGroup) else isinstance(error, cancelled)
