@@ -2,19 +2,23 @@
 
 from .client import (
     MAX_EVENT_BYTES,
+    Call,
     Decoder,
     Framer,
+    HttpModel,
+    InProcessModel,
     Outgoing,
     SSEFramer,
     Vendor,
     Wire,
     WireRequest,
+    WrapperModel,
     get_wire,
     list_vendors,
+    run_blocking,
 )
 from .llm import (
     AssistantTurn,
-    InProcessModel,
     MessageWriter,
     Request,
     ServerItem,
@@ -28,8 +32,10 @@ from .llm import (
 __all__ = [
     "MAX_EVENT_BYTES",
     "AssistantTurn",
+    "Call",
     "Decoder",
     "Framer",
+    "HttpModel",
     "InProcessModel",
     "MessageWriter",
     "Outgoing",
@@ -42,8 +48,10 @@ __all__ = [
     "Vendor",
     "Wire",
     "WireRequest",
+    "WrapperModel",
     "encode_json",
     "get_wire",
     "list_vendors",
     "payload_parser",
+    "run_blocking",
 ]

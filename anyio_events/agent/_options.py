@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 import attrs
 
-from ..client import ApiKey, Client, SimpleSettings
+from ..client import Client, SimpleSettings
 from ..llm import Model, ToolCall
 from ._events import AgentEndEvent, TurnEndEvent
 from ._messages import AgentMessage, Prompt
@@ -91,7 +91,6 @@ class AgentOptions(SimpleSettings, total=False):
     """
 
     client: Client | None
-    api_keys: Mapping[str, ApiKey]
     hooks: Hooks
     max_turns: int | None
     max_parallel_tools: int | None

@@ -5,33 +5,26 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Iterable, Mapping
-from contextlib import AsyncExitStack, nullcontext
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack, cast
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack
 
-import anyio
+import attrs
 
-from ..http import Http
-from ..llm import (
-    AssistantMessage,
-    AssistantMessageEventStream,
-    Context,
-    Failure,
-    InProcessModel,
-    Message,
-    Model,
-    ReplyError,
-    Request,
-    Schema,
-)
-from ._exchange import Exchange
-from ._providers import Vendor, Wire
-from ._registry import find_vendor, get_wire, resolve_model
-from ._settings import Settings, SimpleSettings, WireSettings, check_settings
+from ..core import uninterruptible
+from ..http import CONNECT_TIMEOUT, Http
+from ..llm import AssistantMessage, AssistantMessageEventStream, Context, Message, Model, Tool
+from ._call import RunningCall, Shared
+from ._exchange import Transport
+from ._question import Question, ask
+from ._settings import AnySettings, SimpleSettings, WireSettings, check_settings
 
 if TYPE_CHECKING:
     import ssl
 
+    from anyio.abc import TaskGroup
+
 ContextLike: TypeAlias = Context | Iterable[Message] | str
+Tools: TypeAlias = Iterable[Tool] | None
 
 
 class Client:
@@ -44,14 +37,23 @@ class Client:
         http_client: Your own ``httpx.AsyncClient`` or ``httpx2.AsyncClient``, in place of our faster transport.
             It is never closed for you.
         ssl_context: For a private certificate authority, or a client certificate.
+        connect_timeout: Seconds for making a connection, with its proxy and TLS. None is no limit.
     """
 
-    def __init__(self, *, http_client: Any = None, ssl_context: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        http_client: Any = None,
+        ssl_context: ssl.SSLContext | None = None,
+        connect_timeout: float | None = CONNECT_TIMEOUT,
+    ) -> None:
         if http_client is not None and not hasattr(http_client, "aclose"):
             raise TypeError(f"http_client must be an httpx.AsyncClient, not {type(http_client).__name__}")
         if ssl_context is not None and not hasattr(ssl_context, "wrap_bio"):
             raise TypeError("ssl_context must be an ssl.SSLContext, such as ssl.create_default_context(cafile=...)")
-        self._http = Http(http_client, ssl_context=ssl_context)
+        if connect_timeout is not None and not connect_timeout > 0:
+            raise ValueError("connect_timeout must be a number of seconds above 0, or None")
+        self._http = Http(http_client, ssl_context=ssl_context, connect_timeout=connect_timeout)
         self._streams: weakref.WeakSet[AssistantMessageEventStream] = weakref.WeakSet()
         self._lock = threading.Lock()
         self._closed = False
@@ -74,7 +76,14 @@ class Client:
                 closing.push_async_callback(events.aclose)
 
     def stream(
-        self, model: Model | str, context: ContextLike, **settings: Unpack[WireSettings]
+        self,
+        model: Model | str,
+        context: ContextLike,
+        *,
+        system_prompt: str | None = None,
+        tools: Tools = None,
+        task_group: TaskGroup | None = None,
+        **settings: Unpack[WireSettings],
     ) -> AssistantMessageEventStream:
         """Stream a reply: ``async with client.stream(...) as events``.
 
@@ -84,30 +93,52 @@ class Client:
         Args:
             model: ``"vendor/id"``, or a :class:`Model`.
             context: A :class:`Context`, a list of messages, or a prompt.
+            system_prompt: Instructions, unless the context has its own.
+            tools: What the model may call, besides the context's tools.
+            task_group: Runs the request as a child of this group. By default, the block owns its task.
             settings: See :class:`WireSettings`.
         """
-        return _open(self, model, context, settings, WireSettings)
+        return _open(self, _question(model, context, system_prompt, tools, settings, WireSettings), task_group)
 
     def stream_simple(
-        self, model: Model | str, context: ContextLike, **settings: Unpack[SimpleSettings]
+        self,
+        model: Model | str,
+        context: ContextLike,
+        *,
+        system_prompt: str | None = None,
+        tools: Tools = None,
+        task_group: TaskGroup | None = None,
+        **settings: Unpack[SimpleSettings],
     ) -> AssistantMessageEventStream:
         """Like :meth:`stream`, with ``reasoning=``, which suits any model, in place of a wire's ``options=``."""
-        return _open(self, model, context, settings, SimpleSettings)
+        return _open(self, _question(model, context, system_prompt, tools, settings, SimpleSettings), task_group)
 
     async def complete(
-        self, model: Model | str, context: ContextLike, **settings: Unpack[WireSettings]
+        self,
+        model: Model | str,
+        context: ContextLike,
+        *,
+        system_prompt: str | None = None,
+        tools: Tools = None,
+        **settings: Unpack[WireSettings],
     ) -> AssistantMessage:
         """Return the message that :meth:`stream` would end with. Check its ``stop_reason``, or ``raise_for_error()``.
 
         Cancelling it closes the request. To keep what arrived, use ``timeout=``, or :meth:`stream`.
         """
-        return await _result(_open(self, model, context, settings, WireSettings, terminal_only=True))
+        return await _complete(self, _question(model, context, system_prompt, tools, settings, WireSettings))
 
     async def complete_simple(
-        self, model: Model | str, context: ContextLike, **settings: Unpack[SimpleSettings]
+        self,
+        model: Model | str,
+        context: ContextLike,
+        *,
+        system_prompt: str | None = None,
+        tools: Tools = None,
+        **settings: Unpack[SimpleSettings],
     ) -> AssistantMessage:
         """Like :meth:`complete`, with ``reasoning=`` in place of ``options=``."""
-        return await _result(_open(self, model, context, settings, SimpleSettings, terminal_only=True))
+        return await _complete(self, _question(model, context, system_prompt, tools, settings, SimpleSettings))
 
     def _adopt(self, events: AssistantMessageEventStream) -> Http:
         with self._lock:
@@ -117,105 +148,115 @@ class Client:
         return self._http
 
 
-def stream(model: Model | str, context: ContextLike, **settings: Unpack[WireSettings]) -> AssistantMessageEventStream:
+def stream(
+    model: Model | str,
+    context: ContextLike,
+    *,
+    system_prompt: str | None = None,
+    tools: Tools = None,
+    task_group: TaskGroup | None = None,
+    **settings: Unpack[WireSettings],
+) -> AssistantMessageEventStream:
     """:meth:`Client.stream`, on a connection of its own."""
-    return _open(None, model, context, settings, WireSettings)
+    return _open(None, _question(model, context, system_prompt, tools, settings, WireSettings), task_group)
 
 
 def stream_simple(
-    model: Model | str, context: ContextLike, **settings: Unpack[SimpleSettings]
+    model: Model | str,
+    context: ContextLike,
+    *,
+    system_prompt: str | None = None,
+    tools: Tools = None,
+    task_group: TaskGroup | None = None,
+    **settings: Unpack[SimpleSettings],
 ) -> AssistantMessageEventStream:
     """:meth:`Client.stream_simple`, on a connection of its own."""
-    return _open(None, model, context, settings, SimpleSettings)
+    return _open(None, _question(model, context, system_prompt, tools, settings, SimpleSettings), task_group)
 
 
-async def complete(model: Model | str, context: ContextLike, **settings: Unpack[WireSettings]) -> AssistantMessage:
+async def complete(
+    model: Model | str,
+    context: ContextLike,
+    *,
+    system_prompt: str | None = None,
+    tools: Tools = None,
+    **settings: Unpack[WireSettings],
+) -> AssistantMessage:
     """:meth:`Client.complete`, on a connection of its own."""
-    return await _result(_open(None, model, context, settings, WireSettings, terminal_only=True))
+    return await _complete(None, _question(model, context, system_prompt, tools, settings, WireSettings))
 
 
 async def complete_simple(
-    model: Model | str, context: ContextLike, **settings: Unpack[SimpleSettings]
+    model: Model | str,
+    context: ContextLike,
+    *,
+    system_prompt: str | None = None,
+    tools: Tools = None,
+    **settings: Unpack[SimpleSettings],
 ) -> AssistantMessage:
     """:meth:`Client.complete_simple`, on a connection of its own."""
-    return await _result(_open(None, model, context, settings, SimpleSettings, terminal_only=True))
+    return await _complete(None, _question(model, context, system_prompt, tools, settings, SimpleSettings))
 
 
-async def _result(events: AssistantMessageEventStream) -> AssistantMessage:
-    async with events:
-        return await events.result()
+def stream_any(
+    client: Client | None, model: Model | str, context: Context, settings: Mapping[str, Any]
+) -> AssistantMessageEventStream:
+    """Stream a reply with :class:`AnySettings`, for a caller whose model may change from one request to the next."""
+    return _open(client, _question(model, context, None, None, settings, AnySettings), None)
 
 
-def _open(
-    client: Client | None,
-    model_or_name: Model | str,
+def _question(
+    model: Model | str,
     context: ContextLike,
+    system_prompt: str | None,
+    tools: Tools,
     settings: Mapping[str, Any],
     shape: Any,
-    *,
-    terminal_only: bool = False,
-) -> AssistantMessageEventStream:
+) -> Question:
     check_settings(settings, shape)
-    model = resolve_model(model_or_name)
-    schema = None if settings.get("output_type") is None else Schema.of(settings["output_type"])
-    request = _request(model, context, settings, schema)
-    route = None if isinstance(model, InProcessModel) else _route(request)
-
-    events = AssistantMessageEventStream()
-    writer = events.open_writer(model, read_output=schema.read if schema else None, terminal_only=terminal_only)
-    http = client._adopt(events) if client else Http()
-
-    async def produce(_: object) -> None:
-        timeout = settings.get("timeout")
-        try:
-            with nullcontext() if timeout is None else anyio.move_on_after(timeout):
-                if writer.terminal:  # aborted before the first step
-                    return None
-                if route is None:
-                    return await cast(InProcessModel, model).generate(request, writer)
-                keep_alive = client is not None
-                return await Exchange(http, *route, request, cast(Settings, settings), events, writer, keep_alive).run()
-            writer.abort(f"the reply took longer than the timeout of {timeout:g} seconds", Failure("timeout"))
-        except ReplyError as error:
-            # Reported here and now: an abort could end the stream first, and the block would then raise it.
-            writer.fail(error)
-        finally:
-            if client is None:
-                await http.aclose()
-
-    return events.running(produce)
-
-
-def _request(model: Model, context: ContextLike, settings: Mapping[str, Any], schema: Schema | None) -> Request:
     if not isinstance(context, Context):
         if isinstance(context, Mapping | bytes) or not isinstance(context, Iterable):
             raise TypeError(f"context must be a Context, a list of messages or a str, not {type(context).__name__}")
         context = Context(context)
-    choice = settings.get("tool_choice")
-    if choice not in (None, "auto", "none", "required") and all(tool.name != choice for tool in context.tools):
-        raise ValueError(f"tool_choice must be 'auto', 'none', 'required' or a tool of the context, not {choice!r}")
-    reasoning = settings.get("reasoning")
-    return Request(
-        model,
-        context,
-        settings.get("max_tokens"),
-        settings.get("temperature"),
-        choice,
-        reasoning and model.nearest_reasoning(reasoning),
-        settings.get("cache_retention") or "short",
-        settings.get("session_id"),
-        schema.json if schema else None,
-        settings.get("options"),
-    )
-
-
-def _route(request: Request) -> tuple[Wire, Vendor]:
-    model, options = request.model, request.options
-    wire = get_wire(model.api)
-    vendor = find_vendor(model.provider) or Vendor(model.provider, model.api)
-    if options is not None and not isinstance(options, wire.options or ()):
+    if system_prompt is not None:
+        if context.system_prompt:
+            raise ValueError("the context has a system prompt already; give it there or as system_prompt=, not both")
+        context = attrs.evolve(context, system_prompt=system_prompt)
+    if tools is not None:
+        context = attrs.evolve(context, tools=(*context.tools, *tools))
+    question = ask(model, context, settings)
+    options = settings.get("options")
+    if shape is WireSettings and options is not None and question.route and question.request.options is None:
+        wire = question.route[0]
         wanted = wire.options.__name__ if wire.options else "no options"
-        raise TypeError(f"{model.api} takes {wanted}, not {type(options).__name__}")
-    if model.base_url is None and vendor.authorize is None:
-        raise ValueError(f"{model.provider} has no default address; give the model a base_url")
-    return wire, vendor
+        raise TypeError(f"{wire.api} takes {wanted}, not {type(options).__name__}")
+    return question
+
+
+async def _complete(client: Client | None, question: Question) -> AssistantMessage:
+    async with _open(client, question, None, terminal_only=True) as events:
+        return await events.result()
+
+
+def _open(
+    client: Client | None, question: Question, task_group: TaskGroup | None, *, terminal_only: bool = False
+) -> AssistantMessageEventStream:
+    model = question.request.model
+    events = AssistantMessageEventStream()
+    transport = (
+        Transport(client._adopt(events), keep_alive=True) if client else Transport(Http(reuse=False), keep_alive=False)
+    )
+    shared = Shared(events, transport, AssistantMessage((), model.api, model.provider, model.id, stop_reason=None))
+    call = RunningCall(question, shared)
+    call.start_stream(terminal_only=terminal_only)
+    return events.running(lambda _: _produce(call, shared), task_group, ends_at_abort=True)
+
+
+@uninterruptible
+async def _produce(call: RunningCall, shared: Shared) -> None:
+    try:
+        await call.run()
+    finally:
+        del shared.events  # The stream holds the call, and this cycle would keep the whole reply.
+        if shared.bug is not None:
+            raise shared.bug

@@ -1,64 +1,76 @@
-"""Finds a request's key, puts it in place, and keeps it out of error messages."""
+"""Finds a request's key and the headers that the environment names, and knows whom a key was meant for."""
 
 from __future__ import annotations
 
 import inspect
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable
+from typing import TypeAlias, TypeVar
 
-import attrs
+import anyio
 from anyio import to_thread
 
-from ..llm import ReplyError
-from ._providers import Outgoing, Vendor, Wire
+from ..llm import Model, ReplyError
+from ._providers import Vendor
+from ._registry import resolve_model
+from ._seam import members
 from ._settings import ApiKey
 
-_KEY_HEADERS = frozenset({"authorization", "api-key", "x-api-key", "x-goog-api-key"})
+T = TypeVar("T")
+
+Address: TypeAlias = tuple[str, str]
 
 
-async def authorize(outgoing: Outgoing, api_key: ApiKey | None, wire: Wire, vendor: Vendor) -> Outgoing:
-    header = vendor.key_header or wire.key_header
-    key = await _call(api_key) if callable(api_key) else api_key
-    in_headers = header in outgoing.headers or not _KEY_HEADERS.isdisjoint(outgoing.headers)
-    if key is None and not in_headers:
-        key = next(filter(None, map(os.environ.get, vendor.key_variables)), None)
-    # Keys that were read from files end in a newline.
-    key = (key or "").strip() or None
-    if key is None and vendor.key_required and not in_headers:
-        raise ReplyError(f"no key for {vendor.name}: set {' or '.join(vendor.key_variables)}, or pass api_key=", "auth")
+def address_of(model: Model) -> Address:
+    """Who gets an ``api_key=`` that is given with ``model``: the vendor, scheme, host and port of its first member.
 
-    outgoing = attrs.evolve(outgoing, key=key)
-    if vendor.authorize is not None:
-        outgoing = await vendor.authorize(outgoing)
-    if outgoing.key is None:
-        return outgoing
-    value = f"Bearer {outgoing.key}" if header == "authorization" else outgoing.key
-    return attrs.evolve(outgoing, headers={header: value, **outgoing.headers})
+    A gateway and the vendor behind it share a name, but not their keys.
+    """
+    first = resolve_model(members(model)[0])
+    origin = re.match("[^/]*//[^/?#]*", first.base_url or "")
+    return first.provider, origin[0] if origin else ""
 
 
-async def _call(function: ApiKey) -> str:
-    assert callable(function)
+def from_environment(variables: Iterable[str]) -> str | None:
+    """The first of ``variables`` that isn't blank. Values that were read from files end in a newline."""
+    for name in variables:
+        if value := os.environ.get(name, "").strip():
+            return value
+    return None
+
+
+def environment_headers(vendor: Vendor) -> dict[str, str]:
+    """The headers that the vendor's variables ask for."""
+    headers = {}
+    for header, variable in vendor.header_variables.items():
+        if value := from_environment([variable]):
+            headers[header.lower()] = value
+    if vendor.custom_headers_variable:
+        for line in os.environ.get(vendor.custom_headers_variable, "").splitlines():
+            name, colon, value = line.partition(":")
+            if colon:
+                headers[name.strip().lower()] = value.strip()
+    return headers
+
+
+async def run_blocking(function: Callable[[], T]) -> T:
+    """Call ``function`` in a worker thread, say to fetch a token. Cancelling doesn't wait for the thread.
+
+    It doesn't queue for anyio's default limiter, which an agent's sync tools may have used up.
+    """
+    return await to_thread.run_sync(function, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+
+
+async def read_key(api_key: ApiKey) -> str:
+    """The key itself, or what its function gives."""
+    if isinstance(api_key, str):
+        return api_key.strip()
     try:
-        # A sync function may fetch a token over the network.
-        in_loop = inspect.iscoroutinefunction(function)
-        key = function() if in_loop else await to_thread.run_sync(function, abandon_on_cancel=True)
+        key = api_key() if inspect.iscoroutinefunction(api_key) else await run_blocking(api_key)
         key = await key if inspect.isawaitable(key) else key
     except Exception as error:
         raise ReplyError(f"the api_key function raised {type(error).__name__}: {error}", "auth") from error
     if not isinstance(key, str):
         raise ReplyError(f"the api_key function must return a str, not {type(key).__name__}", "auth")
-    return key
-
-
-def without_secrets(message: str, headers: Mapping[str, str], url: str) -> str:
-    """Servers quote keys back in their errors."""
-    secrets = [value for name, value in headers.items() if re.search("auth|key|token|secret|cookie", name)]
-    secrets += re.findall(r"(?i)//[^/:]*:([^/]*)@", url) + re.findall(r"(?i)[?&][^=&]*(?:key|token)=([^&]*)", url)
-    for secret in secrets:
-        secret = secret.removeprefix("Bearer ").strip()
-        if len(secret) >= 8:
-            message = message.replace(secret, "[redacted]")
-        elif secret:  # a placeholder such as "x" mustn't eat the letters of other words
-            message = re.sub(rf"(?<![\w-]){re.escape(secret)}(?![\w-])", "[redacted]", message)
-    return message
+    return key.strip()

@@ -1,233 +1,210 @@
-"""One reply over HTTP: the request, its retries, and the loop that reads and decodes."""
+"""A reply over HTTP: building and signing the request, and telling a stream from a refusal."""
 
 from __future__ import annotations
 
-import math
-import random
-from collections.abc import Callable, Mapping
+import logging
+import re
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import anyio
 import attrs
 import msgspec
-from anyio.lowlevel import current_token
 
 from .._version import __version__
+from ..core import call_hook
 from ..http import Http, HttpError, Reply
-from ..llm import AssistantMessageEventStream, Failure, MessageWriter, ReplyError, Request, encode_json, request_id
-from ._credentials import authorize, without_secrets
-from ._hooks import call_hook
-from ._providers import Outgoing, Vendor, Wire
-from ._settings import ResponseInfo, Settings
+from ..llm import (
+    AssistantMessageEventStream,
+    Failure,
+    MessageWriter,
+    ReplyError,
+    Secrets,
+    encode_json,
+    request_id,
+    safe_url,
+)
+from ._advice import advice, check_address
+from ._body import has_field, merged, without_field
+from ._credentials import environment_headers, from_environment, read_key
+from ._providers import Outgoing
+from ._question import Question
+from ._reading import BodyReader, read_some
+from ._settings import ResponseInfo
+from ._watchdog import Watchdog
 
-MAX_REPLY_BYTES = 256 * 1024 * 1024
-
-_DEFAULT_IDLE_TIMEOUT = 600.0
-_DEFAULT_RETRIES = 2
-_LONGEST_WAIT = 60.0
 _DRAIN_SECONDS = 0.05
-_MAX_ERROR_BYTES = 64 * 1024
 _HEADERS = {"content-type": "application/json", "user-agent": f"anyio-events/{__version__}"}
+_KEY_HEADERS = frozenset({"authorization", "api-key", "x-api-key", "x-goog-api-key"})
+
+_logger = logging.getLogger("anyio_events")
 
 
-class _Watchdog:
-    """The idle timeout. Moving a deadline costs more than a read, so it moves in steps, and fires a little late."""
+@attrs.frozen
+class Transport:
+    """How a reply's requests are sent, and whether their connections are worth keeping."""
 
-    def __init__(self, seconds: float | None) -> None:
-        self.seconds = math.inf if seconds is None else seconds
-        self.scope = anyio.CancelScope()
-        self._step = min(self.seconds / 16, 1.0)
-        token = current_token()
-        # asyncio's loop has the clock itself; finding the loop again would cost a system call at every read.
-        self._now: Callable[[], float] = getattr(token.native_token, "time", token.backend_class.current_time)
-        self._good_until = -math.inf
-
-    def feed(self) -> None:
-        now = self._now()
-        if now > self._good_until:
-            self._good_until = now + self._step
-            self.scope.deadline = self._good_until + self.seconds
-
-    def pause(self) -> None:
-        self._good_until = -math.inf
-        self.scope.deadline = math.inf
-
-
-@attrs.define(repr=False)
-class Exchange:
     http: Http
-    wire: Wire
-    vendor: Vendor
-    request: Request
-    settings: Settings
-    events: AssistantMessageEventStream
-    writer: MessageWriter
     keep_alive: bool
 
-    async def run(self) -> None:
-        """Write the reply to its end, or raise ``ReplyError``."""
-        unsigned = await self._prepare()
-        retries = self.settings.get("max_retries")
-        retries = _DEFAULT_RETRIES if retries is None else retries
-        for attempt in range(retries + 1):
-            outgoing = await authorize(unsigned, self.settings.get("api_key"), self.wire, self.vendor)
-            try:
-                await self._attempt(outgoing)
-                return
-            except Exception as raised:
-                error = ReplyError.from_exception(raised)
-            failure = error.failure or Failure("internal")
-            wait = failure.retry_after
-            if attempt == retries or self.writer.has_content or not failure.retryable or (wait or 0) > _LONGEST_WAIT:
-                raise ReplyError(without_secrets(str(error), outgoing.headers, outgoing.url), failure)
-            self.writer.forget_attempt()
-            await anyio.sleep(0.5 * 2 ** min(attempt, 4) * random.uniform(0.75, 1) if wait is None else wait)
 
-    async def _prepare(self) -> Outgoing:
-        built = self.wire.build(self.request)
-        body = _merged(built.body, self.settings.get("extra_body") or {})
-        if on_payload := self.settings.get("on_payload"):
+class Exchange:
+    """One request. It is built at the first attempt, and signed anew for each.
+
+    Args:
+        on_content: Called when the first content has been written.
+    """
+
+    def __init__(
+        self,
+        question: Question,
+        transport: Transport,
+        events: AssistantMessageEventStream,
+        secrets: Secrets,
+        on_content: Callable[[], None],
+    ) -> None:
+        assert question.route is not None
+        self._question = question
+        self._wire, self._vendor = question.route
+        self._transport = transport
+        self._events = events
+        self._secrets = secrets
+        self._on_content = on_content
+        self._unsigned: Outgoing | None = None
+        self._json: dict[str, Any] = {}
+        self._optional: dict[str, str] = {}
+        self._error_body: bytes | None = None  # what the latest error came in, unless that was lost
+
+    async def attempt(self, writer: MessageWriter, watchdog: Watchdog) -> None:
+        """Write the reply to its end, or raise ``ReplyError``. The watchdog runs only while we wait for the server."""
+        self._unsigned = self._unsigned or await self._build()
+        while True:
+            outgoing = await self._sign(self._unsigned)
+            self._error_body = None
+            watchdog.resume()
+            try:
+                return await self._send(outgoing, writer, watchdog)
+            except HttpError as broken:
+                raise ReplyError(str(broken), Failure(broken.kind, None, broken.retryable)) from None
+            except ReplyError as raised:
+                error = self._in_vendors_terms(raised)
+                field = None if writer.has_content else self._refused_field(error)
+                if field is None:
+                    raise error from None
+            watchdog.pause()
+            model = self._question.request.model
+            _logger.info("%s/%s refused %s; asking again without it", model.provider, model.id, field)
+            self._json = without_field(self._json, field)
+            self._unsigned = attrs.evolve(self._unsigned, body=encode_json(self._json))
+
+    async def _build(self) -> Outgoing:
+        request, settings = self._question.request, self._question.settings
+        if (base_url := request.model.base_url) is not None:
+            self._secrets.add(url=base_url)
+            check_address(base_url)
+        built = self._wire.build(request)
+        extra = settings.get("extra_body")
+        body = merged(built.body, extra) if extra else built.body
+        if on_payload := settings.get("on_payload"):
             # A copy, since the body shares tool schemas and arguments with the caller's context.
             body = msgspec.json.decode(encode_json(body))
             replacement = await call_hook(on_payload, body)
             body = replacement if isinstance(replacement, dict) else body
-        given = {name.lower(): value for name, value in (self.settings.get("headers") or {}).items()}
-        headers = {name: value for name, value in {**_HEADERS, **built.headers, **given}.items() if value is not None}
-        return Outgoing(self.request.model.base_url, built.path, headers, encode_json(body), None)
+        self._json = body
+        self._optional = {path: words for path, words in built.optional.items() if not has_field(extra, path)}
+        headers = {**_HEADERS, **built.headers, **environment_headers(self._vendor), **self._question.headers}
+        kept = {name: value for name, value in headers.items() if value is not None}
+        return Outgoing(base_url, built.path, kept, encode_json(body), None)
 
-    async def _attempt(self, outgoing: Outgoing) -> None:
-        watchdog = _Watchdog(self.settings.get("idle_timeout", _DEFAULT_IDLE_TIMEOUT))
-        reply = None
+    async def _sign(self, outgoing: Outgoing) -> Outgoing:
+        vendor, given = self._vendor, self._question.api_key
+        header = vendor.key_header or self._wire.key_header
+        headers, own_headers = outgoing.headers, self._question.headers
+        if given is not None:
+            key = await read_key(given) or None
+        elif any(own_headers.get(name) for name in (header, *_KEY_HEADERS)):
+            key = None
+        else:
+            key = from_environment(vendor.key_variables)
+            if key is None and (token := from_environment(vendor.token_variables)):
+                headers = {"authorization": f"Bearer {token}", **headers}
+        if key is None and vendor.key_required and header not in headers and _KEY_HEADERS.isdisjoint(headers):
+            variables = " or ".join([*vendor.key_variables, *vendor.token_variables])
+            raise ReplyError(f"no key for {vendor.name}: set {variables}, or pass api_key=", "auth")
+
+        outgoing = Outgoing(outgoing.base_url, outgoing.path, headers, outgoing.body, key)
+        self._secrets.add(key=key, headers=headers)
+        if vendor.authorize is not None:
+            outgoing = await vendor.authorize(outgoing)
+            self._secrets.add(key=outgoing.key, url=outgoing.base_url, headers=outgoing.headers)
+            check_address(outgoing.base_url or "")
+        if outgoing.key is None:
+            return outgoing
+        value = f"Bearer {outgoing.key}" if header == "authorization" else outgoing.key
+        return Outgoing(outgoing.base_url, outgoing.path, {header: value, **outgoing.headers}, outgoing.body, key)
+
+    async def _send(self, outgoing: Outgoing, writer: MessageWriter, watchdog: Watchdog) -> None:
+        reply = await self._transport.http.post(outgoing.url, outgoing.headers, outgoing.body, watchdog.feed)
         try:
-            with watchdog.scope:
-                watchdog.feed()
-                reply = await self.http.post(outgoing.url, outgoing.headers, outgoing.body)
-                if on_response := self.settings.get("on_response"):
-                    watchdog.pause()
+            watchdog.feed()
+            writer.set_request_id(request_id(reply.headers))
+            if on_response := self._question.settings.get("on_response"):
+                with watchdog:
                     await call_hook(on_response, ResponseInfo(reply.status, reply.headers))
-                watchdog.feed()
-                if not 200 <= reply.status < 300:
-                    raise await _refusal(reply, watchdog, self.vendor)
-                try:
-                    return await self._read(reply, watchdog)
-                finally:  # The reader may have its terminal event, and leave its block, before this task wakes.
-                    await self._drain(reply)
-            raise ReplyError(f"the server sent nothing for {watchdog.seconds:g} seconds", "timeout")
-        except HttpError as error:
-            raise _with_request_id(ReplyError(str(error), Failure(error.kind, None, error.retryable)), reply) from None
-        except ReplyError as error:
-            raise _with_request_id(error, reply) from None
+            if not 200 <= reply.status < 300:
+                raise await self._refusal(outgoing, reply, watchdog)
+            request = self._question.request
+            reader = BodyReader(self._wire, request, writer, self._events, watchdog, self._on_content)
+            try:
+                await reader.read(reply)
+            finally:  # The reader may have its terminal event, and leave its block, before this task wakes.
+                self._error_body = reader.payload
+                if self._transport.keep_alive and not reply.finished:
+                    await _drain(reply, writer)
         finally:
-            if reply is not None:
-                await reply.aclose()
+            await reply.aclose()
 
-    async def _read(self, reply: Reply, watchdog: _Watchdog) -> None:
-        writer, events = self.writer, self.events
-        frame = self.wire.framer().feed
-        decode = self.wire.decoder(writer, self.request).feed
-        size = 0
-        ended = False
-        payload: bytes | None = None
-        opening = b""  # all that came before the first event, to show if there is none
+    async def _refusal(self, outgoing: Outgoing, reply: Reply, watchdog: Watchdog) -> ReplyError:
+        if 300 <= reply.status < 400:
+            target = safe_url(reply.headers.get("location", "nowhere"))
+            text = f"HTTP {reply.status}: redirected to {target}; keys never follow redirects, so change base_url"
+            return ReplyError(text, Failure("invalid_request", reply.status))
+        body = await read_some(reply, watchdog)
+        self._error_body = body if body or reply.finished else None
+        error = ReplyError.from_payload(body, status=reply.status, headers=reply.headers)
+        text = self._secrets.remove(str(error))
+        key = outgoing.key or outgoing.headers.get("authorization", "").removeprefix("Bearer ")
+        hint = advice(reply.status, outgoing, key)
+        # A long error page is cut, so that the advice survives the limit on messages.
+        return ReplyError(text[:1500] + hint if hint else text, error.failure)
 
-        def take(data: bytes) -> bool:
-            nonlocal size, ended, payload, opening
-            size += len(data)
-            ended = not data
-            if size > MAX_REPLY_BYTES:
-                raise ReplyError(f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB", "protocol")
-            if payload is None:
-                opening += data[: _MAX_ERROR_BYTES - len(opening)]
-            try:
-                for name, payload in frame(data):
-                    if name == b"error":
-                        raise ReplyError.from_payload(payload)
-                    decode(name, payload)
-                    if writer.terminal:
-                        return False
-            except ValueError as error:
-                shown = (payload or opening)[:4096].decode(errors="replace")
-                raise ReplyError(f"the server sent a bad payload ({error}): {shown}", "protocol") from None
-            watchdog.feed()
-            return not (ended or events.full)
+    def _in_vendors_terms(self, error: ReplyError) -> ReplyError:
+        vendor, failure = self._vendor, error.failure
+        if failure is None:
+            return error
+        kind = vendor.classify(error, self._error_body) if vendor.classify else None
+        if vendor.silent_overflow and failure.status == 400 and self._error_body == b"":
+            kind = "context_overflow"
+        if kind in (None, failure.kind):
+            return error
+        return ReplyError(str(error), attrs.evolve(failure, kind=kind, retryable=Failure(kind).retryable))
 
-        while True:
-            try:
-                await reply.read_into(take)
-            except ReplyError as error:
-                if payload is not None or not _is_not_a_stream(opening, reply):
-                    raise error from None
-                raise _not_a_stream(opening + await _read_some(reply, watchdog), reply) from None
-            if writer.terminal:
-                return
-            if ended:
-                break
-            watchdog.pause()
-            await events.wait_for_reader()
-            watchdog.feed()
-
-        if payload is None and _is_not_a_stream(opening, reply):
-            raise _not_a_stream(opening, reply)
-        if not writer.has_stop_reason:
-            raise ReplyError("the stream ended before the reply had finished", "truncated")
-        writer.finish()
-
-    async def _drain(self, reply: Reply) -> None:
-        """Read on to the end of the body, so that the connection can be used again."""
-        terminal = self.writer.terminal
-        if self.keep_alive and not reply.finished and terminal and terminal.reason != "aborted":
-            # Shielded, because the reader has its terminal event and is about to leave the block.
-            with anyio.move_on_after(_DRAIN_SECONDS, shield=True), suppress(HttpError):
-                while await reply.read():
-                    pass
+    def _refused_field(self, error: ReplyError) -> str | None:
+        """The optional field that ``error`` is about, if there is one."""
+        if error.failure is None or error.failure.kind != "invalid_request":
+            return None
+        said = (self._error_body or b"").decode(errors="replace")
+        for path, words in self._optional.items():
+            if has_field(self._json, path) and re.search(words, said, re.IGNORECASE):
+                return path
+        return None
 
 
-def _merged(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(ours)
-    for name, value in theirs.items():
-        both_objects = isinstance(value, Mapping) and isinstance(ours.get(name), Mapping)
-        merged[name] = _merged(ours[name], value) if both_objects else value
-    return merged
-
-
-async def _read_some(reply: Reply, watchdog: _Watchdog) -> bytes:
-    """As much of an error's body as comes promptly. Its status matters more than a cut or a stall in it."""
-    body = b""
-    watchdog.pause()
-    with anyio.move_on_after(min(watchdog.seconds, 10)), suppress(HttpError):
-        while len(body) < _MAX_ERROR_BYTES and (data := await reply.read()):
-            body += data
-    return body[:_MAX_ERROR_BYTES]
-
-
-async def _refusal(reply: Reply, watchdog: _Watchdog, vendor: Vendor) -> ReplyError:
-    if 300 <= reply.status < 400:
-        target = reply.headers.get("location", "nowhere").partition("?")[0]
-        text = f"HTTP {reply.status}: redirected to {target}; keys never follow redirects, so change base_url"
-        return ReplyError(text, Failure("invalid_request", reply.status))
-    body = await _read_some(reply, watchdog)
-    if vendor.silent_overflow and reply.status == 400 and reply.finished and not body:
-        text = f"HTTP 400 with no body, which is how {vendor.name} refuses a prompt that is too long"
-        return ReplyError(text, Failure("context_overflow", reply.status))
-    return ReplyError.from_payload(body, status=reply.status, headers=reply.headers)
-
-
-def _is_not_a_stream(opening: bytes, reply: Reply) -> bool:
-    start = opening.lstrip()
-    declared = "stream" in reply.headers.get("content-type", "stream")
-    return start.startswith((b"<", b"{", b"[")) or bool(start and not declared)
-
-
-def _not_a_stream(body: bytes, reply: Reply) -> ReplyError:
-    if body.lstrip().startswith((b"{", b"[")) and b'"error"' in body[:200]:
-        return ReplyError.from_payload(body)
-    shown = body[:4096].decode(errors="replace").strip()
-    kind = reply.headers.get("content-type", "no content type")
-    return ReplyError(f"the server's reply ({kind}) is not a stream: {shown}", "protocol")
-
-
-def _with_request_id(error: ReplyError, reply: Reply | None) -> ReplyError:
-    if reply is not None and error.failure is not None and error.failure.request_id is None:
-        error.failure = attrs.evolve(error.failure, request_id=request_id(reply.headers))
-    return error
+async def _drain(reply: Reply, writer: MessageWriter) -> None:
+    """After a reply's end marker, read on to the end of the body, so that the connection can be used again."""
+    if writer.terminal and writer.terminal.reason != "aborted":
+        # Shielded, because the reader has its terminal event and is about to leave the block.
+        with anyio.move_on_after(_DRAIN_SECONDS, shield=True), suppress(HttpError):
+            while await reply.read():
+                pass

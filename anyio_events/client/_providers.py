@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import attrs
 
-from ..llm import MessageWriter, Model, Request
+from ..llm import FailureKind, MessageWriter, Model, ReplyError, Request
 from ._sse import SSEFramer
+
+_FROM_CATALOGUE = [field.name for field in attrs.fields(Model) if field.default is None and field.name != "base_url"]
 
 
 class Framer(Protocol):
@@ -40,11 +43,14 @@ class WireRequest:
         path: What follows the base URL, from its first slash, percent-encoded. It may have a query.
         body: Plain JSON data.
         headers: The API's own headers, with lower-case names.
+        optional: Fields that the request can do without: a dotted path into ``body``, and a regular expression. If
+            the server refuses the request with an error that matches, it is sent again without that field.
     """
 
     path: str
     body: dict[str, Any]
     headers: Mapping[str, str] = attrs.field(factory=dict)
+    optional: Mapping[str, str] = attrs.field(factory=dict)
 
 
 @attrs.frozen
@@ -58,6 +64,9 @@ class Wire:
         framer: Makes the framer of one reply.
         options: The class of its ``options=``.
         key_header: The header for the key. In ``authorization``, it is sent as a bearer token.
+        read_whole: Writes a reply that came as one JSON document, as some gateways answer a request for a stream.
+            It raises ``ValueError``, or writes nothing, if the document is something else.
+        web_search: Whether ``build`` handles ``request.web_search``. If not, a request that has one is refused.
     """
 
     api: str
@@ -66,6 +75,8 @@ class Wire:
     framer: Callable[[], Framer] = SSEFramer
     options: type | None = None
     key_header: str = "authorization"
+    read_whole: Callable[[MessageWriter, Request, bytes], None] | None = None
+    web_search: bool = False
 
 
 @attrs.frozen
@@ -109,6 +120,13 @@ class Vendor:
         models: Gives its catalogue, by id. It is called for each request, so it should cache.
         authorize: Completes each attempt, say with a cloud's address or signature, or raises :class:`ReplyError`.
         silent_overflow: Whether it refuses a prompt that is too long with an HTTP 400 that has no body.
+        base_url_variables: The environment variables that may hold another address, in order.
+        read_base_url: Turns the name and the value of such a variable into a base URL, if it isn't one already.
+        token_variables: The variables that may hold a bearer token, for a request that has no key.
+        header_variables: For each header, the variable that may hold its value.
+        custom_headers_variable: The variable that may hold more headers, as lines of ``Name: value``.
+        classify: Knows the vendor's own error codes. It gets an error and the body or event that it came in (None if
+            that was lost), and returns a better kind of failure, or None.
     """
 
     name: str
@@ -121,3 +139,79 @@ class Vendor:
     models: Callable[[], Mapping[str, Model]] = dict
     authorize: Callable[[Outgoing], Awaitable[Outgoing]] | None = None
     silent_overflow: bool = False
+    base_url_variables: tuple[str, ...] = ()
+    read_base_url: Callable[[str, str], str] | None = None
+    token_variables: tuple[str, ...] = ()
+    header_variables: Mapping[str, str] = attrs.field(factory=dict, hash=False)
+    custom_headers_variable: str | None = None
+    classify: Callable[[ReplyError, bytes | None], FailureKind | None] | None = None
+
+    def complete(self, model: Model) -> Model:
+        """``model`` with its catalogue entry, this vendor's quirks, and the address that holds now.
+
+        Raises:
+            ValueError: A variable holds something that is not an address.
+        """
+        listed = self.models().get(model.id) or model
+        known = {name: getattr(listed, name) for name in _FROM_CATALOGUE if getattr(model, name) is None}
+        if not has_own_address(model):
+            url = self._address_from_environment() or (listed is not model and listed.base_url) or self.base_url
+            known["base_url"] = url and _VendorAddress(url, self.name)
+        return attrs.evolve(model, quirks={**self.quirks, **listed.quirks, **model.quirks}, **known)
+
+    def _address_from_environment(self) -> str | None:
+        for name in self.base_url_variables:
+            if value := os.environ.get(name, "").strip():
+                url = self.read_base_url(name, value) if self.read_base_url else value
+                if not url.lower().startswith(("http://", "https://")):
+                    raise ValueError(f"{name} must start with http:// or https://")
+                return url
+        return None
+
+
+class _VendorAddress(str):
+    """A base URL that came from a vendor or its variables, not from the caller.
+
+    It is looked up again for each request. Otherwise a model that was made before the environment was loaded would
+    send a gateway's key, which is read later, to the vendor.
+    """
+
+    vendor: str
+
+    def __new__(cls, url: str, vendor: str = "") -> Self:
+        address = super().__new__(cls, url)
+        address.vendor = vendor
+        return address
+
+
+def has_own_address(model: Model) -> bool:
+    """Whether the caller chose the model's ``base_url``."""
+    url = model.base_url
+    return url is not None and not (isinstance(url, _VendorAddress) and url.vendor == model.provider)
+
+
+@attrs.frozen(init=False)
+class HttpModel(Model):
+    """A model that brings its own wire or vendor, so that neither has to be installed as a package.
+
+    For example, ``HttpModel("anvil", wire=WIRE, vendor=VENDOR)``.
+
+    Args:
+        id: The vendor's id of the model.
+        wire: By default, the installed wire that the vendor names.
+        vendor: By default, the installed vendor that ``provider=`` names, if there is one.
+        model_fields: Other fields of :class:`~anyio_events.Model`, such as ``base_url``.
+    """
+
+    wire: Wire | None = attrs.field(default=None, kw_only=True, repr=False)
+    vendor: Vendor | None = attrs.field(default=None, kw_only=True, repr=False)
+
+    def __init__(self, id: str, *, wire: Wire | None = None, vendor: Vendor | None = None, **model_fields: Any) -> None:
+        if wire is not None:
+            api = wire.api
+        elif vendor is not None:
+            api = (vendor.models().get(id) or vendor).api
+        else:
+            raise TypeError("give wire=, vendor= or both")
+        defaults: dict[str, Any] = {"api": api, "provider": vendor.name if vendor else "custom"}
+        self.__attrs_init__(id, **defaults | model_fields, wire=wire, vendor=vendor)

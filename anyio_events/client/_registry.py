@@ -6,15 +6,13 @@ from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
-import attrs
-
-from ..llm import InProcessModel, Model
-from ._providers import Vendor, Wire
+from ..llm import Model
+from ._providers import HttpModel, Vendor, Wire
+from ._seam import InProcessModel
 
 T = TypeVar("T", Wire, Vendor)
 
 _ENTRY_POINT_GROUP = "anyio_events.providers"
-_FROM_CATALOGUE = ("context_window", "max_tokens", "images", "prices", "reasoning_levels")
 
 
 def _built_in() -> Any:
@@ -74,7 +72,7 @@ def get_model(name: str, *, base_url: str | None = None, api: str | None = None)
             "or pass Model(id=, api=, provider=, base_url=)"
         )
     listed = vendor.models().get(model_id)
-    return _completed(Model(model_id, api or (listed or vendor).api, vendor.name, base_url), vendor)
+    return vendor.complete(Model(model_id, api or (listed or vendor).api, vendor.name, base_url))
 
 
 def resolve_model(model: Model | str) -> Model:
@@ -83,16 +81,10 @@ def resolve_model(model: Model | str) -> Model:
         return get_model(model)
     if not isinstance(model, Model):
         raise TypeError(f"model must be 'vendor/id' or a Model, not {type(model).__name__}")
-    vendor = None if isinstance(model, InProcessModel) else find_vendor(model.provider)
-    return model if vendor is None else _completed(model, vendor)
+    vendor = None if isinstance(model, InProcessModel) else vendor_of(model)
+    return model if vendor is None else vendor.complete(model)
 
 
-def _completed(model: Model, vendor: Vendor) -> Model:
-    listed = vendor.models().get(model.id) or model
-    known = {name: getattr(listed, name) for name in _FROM_CATALOGUE if getattr(model, name) is None}
-    return attrs.evolve(
-        model,
-        base_url=model.base_url or listed.base_url or vendor.base_url,
-        quirks={**vendor.quirks, **listed.quirks, **model.quirks},
-        **known,
-    )
+def vendor_of(model: Model) -> Vendor | None:
+    """The vendor that the model brings, or else the installed one of that name."""
+    return (model.vendor if isinstance(model, HttpModel) else None) or find_vendor(model.provider)

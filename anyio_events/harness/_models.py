@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import attrs
 
-from ..client import find_vendor, get_model
-from ..llm import InProcessModel, Model
+from ..client import InProcessModel, find_vendor, get_model
+from ..llm import Model
 from .session import StoredModel
 
 

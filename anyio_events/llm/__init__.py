@@ -32,9 +32,10 @@ from ._messages import (
     joined_text,
     user_content,
 )
-from ._models import REASONING_LEVELS, InProcessModel, Model, ReasoningLevel
+from ._models import REASONING_LEVELS, Model, ReasoningLevel
 from ._request import CacheRetention, Request
 from ._schema import Schema
+from ._secrets import Secrets, safe_url
 from ._serialization import _Assistant, _Call, _Image, _Result, _Text, _Thinking, _User, from_json, json_form, to_json
 from ._stream import AssistantMessageEventStream
 from ._usage import Cost, Prices, Usage
@@ -57,7 +58,6 @@ __all__ = [
     "FailureKind",
     "FollowingWriter",
     "ImageContent",
-    "InProcessModel",
     "Message",
     "MessageWriter",
     "Model",
@@ -66,6 +66,7 @@ __all__ = [
     "ReplyError",
     "Request",
     "Schema",
+    "Secrets",
     "ServerItem",
     "StartEvent",
     "StopReason",
@@ -105,6 +106,7 @@ __all__ = [
     "payload_parser",
     "request_id",
     "require_text",
+    "safe_url",
     "to_json",
     "user_content",
 ]

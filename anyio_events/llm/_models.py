@@ -3,31 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import attrs
 
+from ._secrets import safe_url
 from ._usage import Prices
-
-if TYPE_CHECKING:
-    from ._request import Request
-    from ._writer import MessageWriter
 
 ReasoningLevel: TypeAlias = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 REASONING_LEVELS: tuple[ReasoningLevel, ...] = get_args(ReasoningLevel)
 
 
 def _without_credentials(url: str | None) -> str:
-    """A URL can hold a key, before its host or in its query."""
-    if url is None:
-        return "None"
-    scheme, slashes, rest = url.partition("?")[0].partition("//")
-    return repr(scheme + slashes + rest.rpartition("@")[2])
+    return repr(url and safe_url(url))
 
 
 def _url_text(url: object) -> str | None:
     """The vendors' SDKs take, and give, an ``httpx.URL``."""
-    return None if url is None else str(url)
+    return url if url is None or isinstance(url, str) else str(url)
 
 
 @attrs.frozen
@@ -72,15 +65,3 @@ class Model:
         rank = REASONING_LEVELS.index
         accepted = [each for each in self.reasoning_levels if each != "off" or level == "off"]
         return min(accepted, key=lambda each: (abs(rank(each) - rank(level)), -rank(each)), default=None)
-
-
-@attrs.frozen
-class InProcessModel(Model):
-    """The base of models that aren't behind HTTP, such as a scripted one. Override :meth:`generate`."""
-
-    async def generate(self, request: Request, writer: MessageWriter) -> None:
-        """Write the reply, and call ``writer.finish()``, or raise :class:`ReplyError`.
-
-        It is cancelled when the stream is aborted. Await ``writer.wait_for_reader()`` between pieces.
-        """
-        raise NotImplementedError

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, ClassVar
 
 import anyio
 import attrs
 
+from ..client import Call, InProcessModel
 from ..llm import (
     AssistantContent,
-    InProcessModel,
     MessageWriter,
     ReplyError,
     Request,
@@ -21,12 +21,22 @@ from ..llm import (
 from ._script import ReplyLike, Script, ScriptedReply, as_reply
 
 
+class _ScriptError(ReplyError):
+    """A function of the script raised ``error``."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(str(ReplyError.from_exception(error)), "internal")
+        self.error = error
+
+
 @attrs.frozen(init=False)
 class ScriptedModel(InProcessModel):
     """A model that gives each request the next of ``replies``. It works wherever a :class:`Model` does.
 
     It uses no sockets or threads, so it runs under trio's virtual clock. A request after the last reply ends in
-    an ``error`` event that says so. Failures aren't retried, since retries belong to HTTP.
+    an ``error`` event that says so. It has retries and an idle timeout only if you pass ``max_retries=`` and
+    ``idle_timeout=``. If a function raises, as a failed ``assert`` does, the reply fails, and the exception is raised
+    on leaving the stream's block.
 
     Args:
         replies: Each is a ``str``, a content block, a list of those, a :class:`ScriptedReply`, or a function (sync or
@@ -34,6 +44,8 @@ class ScriptedModel(InProcessModel):
         repeat: Start again after the last reply.
         model_fields: Fields of :class:`Model`, such as ``context_window`` or ``prices``.
     """
+
+    default_settings: ClassVar[Mapping[str, Any]] = {"max_retries": 0, "idle_timeout": None}
 
     # A field, so that a copy made by attrs.evolve() goes on with the same script.
     _script: Script = attrs.field(alias="script", kw_only=True, repr=False)
@@ -53,9 +65,22 @@ class ScriptedModel(InProcessModel):
         """The requests so far, in order."""
         return self._script.requests
 
+    async def answer(self, call: Call) -> None:
+        """Write the next reply, and keep any exception of the script for the caller."""
+        try:
+            await self.generate(call.request, call.writer)
+        except _ScriptError as failed:
+            call.raise_later(failed.error)
+            raise
+
     async def generate(self, request: Request, writer: MessageWriter) -> None:
         """Write the next reply."""
-        reply = as_reply(await self._script.record(request)())
+        try:
+            reply = as_reply(await self._script.record(request)())
+        except ReplyError:
+            raise
+        except Exception as error:
+            raise _ScriptError(error) from error
         usage = reply.usage
         if usage:
             writer.set_usage(input=usage.input, cache_read=usage.cache_read, cache_write=usage.cache_write)

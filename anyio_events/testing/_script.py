@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import attrs
 
-from ..client import call_hook
+from ..core import call_hook
 from ..llm import (
     AssistantContent,
     AssistantMessage,

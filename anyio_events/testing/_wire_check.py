@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 import anyio
 import attrs
 
-from ..client import Exchange, Vendor, Wire, get_wire
-from ..http import Http
-from ..llm import AssistantMessage, AssistantMessageEvent, AssistantMessageEventStream, Context, Model, Request, to_json
+from ..client import Client, HttpModel, Wire, get_wire
+from ..llm import AssistantMessage, AssistantMessageEvent, to_json
 from ._mutations import odd_variants
 from ._protocol import check_protocol
 from ._script import ScriptedReply
@@ -118,13 +117,9 @@ async def decode(wire: Wire, pieces: Sequence[bytes]) -> list[AssistantMessageEv
             for piece in pieces:
                 yield piece
 
-    model = Model("scripted", wire.api, "loopback", "http://127.0.0.1")
-    request, vendor = Request(model, Context("Hi")), Vendor(model.provider, wire.api)
-    events = AssistantMessageEventStream()
-    writer = events.open_writer(model)
+    model = HttpModel("scripted", wire=wire, provider="loopback", base_url="http://127.0.0.1")
     async with httpx.AsyncClient(transport=httpx.MockTransport(lambda _: httpx.Response(200, stream=Body()))) as http:
-        exchange = Exchange(Http(http), wire, vendor, request, {"max_retries": 0}, events, writer, False)
-        async with events.running(lambda _: exchange.run()):
+        async with Client(http_client=http) as client, client.stream(model, "Hi", max_retries=0) as events:
             seen = [event async for event in events]
     check_ending(seen, events.result_nowait())
     return seen

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import get_args
 
 from ..llm import AssistantContent, FailureKind, TextContent, ThinkingContent, ToolCall, Usage
+from ._encoders import NOT_FROM_A_SERVER
 from ._responses import Fault, ServerResponse
 from ._script import ScriptedReply
 from ._stopping import AbortPoint, Way
@@ -23,7 +24,7 @@ _TEXT = st.lists(st.text(min_size=1, max_size=6) | st.sampled_from(_AWKWARD), mi
 _SCALARS = st.none() | st.booleans() | st.integers(-(2**53), 2**53) | st.floats(-1e9, 1e9) | _TEXT
 _JSON = st.recursive(_SCALARS, lambda inner: st.lists(inner) | st.dictionaries(_TEXT, inner), max_leaves=3)
 _COUNTS = st.integers(0, 100_000)
-_FAILURES = [kind for kind in get_args(FailureKind) if kind != "internal"]
+_FAILURES = [kind for kind in get_args(FailureKind) if kind not in NOT_FROM_A_SERVER]
 
 
 @st.composite

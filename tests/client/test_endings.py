@@ -168,10 +168,10 @@ def test_one_global_client_serves_one_loop_after_another():
     [*itertools.product(["asyncio", "trio"], ["abort", "scope"]), ("asyncio", "task"), ("asyncio", "task twice")],
 )
 async def test_a_stop_at_every_await_of_a_request_and_its_retry(client, server_tls, monkeypatch, tls, how):
-    from anyio_events.client._exchange import Exchange
+    from anyio_events.client._call import RunningCall
 
-    run = Exchange.run
-    monkeypatch.setattr(Exchange, "run", lambda self: calling_at_each_await(run(self), lambda: inject()))
+    run = RunningCall.run
+    monkeypatch.setattr(RunningCall, "run", lambda self: calling_at_each_await(run(self), lambda: inject()))
     answers = {}
 
     def answer(request):

@@ -6,7 +6,7 @@ import pytest
 import trio.testing
 
 from anyio_events import Client, Model, Usage, get_model
-from anyio_events.client import _exchange
+from anyio_events.client import _reading
 from anyio_events.testing import LoopbackServer, ScriptedReply, ServerResponse, check_protocol, encode_reply
 from tests.core.support import read_all
 from tests.wires.support import APIS, decode, plain_model
@@ -102,7 +102,7 @@ async def test_what_came_before_a_bad_payload_in_the_same_read_is_kept(tail, kin
 
 async def test_a_reply_past_the_limit_is_refused(monkeypatch):
     body = b"".join(encode_reply("anthropic-messages", "word " * 100))
-    monkeypatch.setattr(_exchange, "MAX_REPLY_BYTES", len(body) // 2)
+    monkeypatch.setattr(_reading, "MAX_REPLY_BYTES", len(body) // 2)
     message = await decode(ANTHROPIC, body, cuts=range(0, len(body), 500))
     assert "larger than the limit" in message.error_message
     assert message.text.startswith("word")

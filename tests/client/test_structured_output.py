@@ -68,9 +68,9 @@ async def test_a_preview_and_then_a_value(kind):
 @pytest.mark.parametrize(
     ("reply", "failure"),
     [
-        (ScriptedReply('{"city": "Oslo"}'), "protocol"),
-        (ScriptedReply('{"city": "Oslo", "people": "many"}'), "protocol"),
-        (ScriptedReply("Sure! Here it is"), "protocol"),
+        (ScriptedReply('{"city": "Oslo"}'), "invalid_output"),
+        (ScriptedReply('{"city": "Oslo", "people": "many"}'), "invalid_output"),
+        (ScriptedReply("Sure! Here it is"), "invalid_output"),
         (ScriptedReply(json.dumps(VALUE), stop_reason="length"), "truncated"),
         (ScriptedReply(json.dumps(VALUE), failure="network"), "network"),
     ],

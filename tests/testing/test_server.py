@@ -14,7 +14,7 @@ from tests.wires.support import APIS
 pytestmark = pytest.mark.anyio
 
 CONTENT = (ThinkingContent("Let me see."), TextContent("It is 晴 today."), ToolCall("c1", "add", {"a": [1, 2]}))
-KINDS = [kind for kind in get_args(FailureKind) if kind != "internal"]
+KINDS = [kind for kind in get_args(FailureKind) if kind not in ("internal", "invalid_output")]
 
 
 async def message_from(response, api="anthropic-messages"):

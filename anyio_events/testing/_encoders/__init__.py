@@ -15,6 +15,7 @@ ENCODERS: dict[str, Encoder] = {
     "google-generative-ai": google.ENCODER,
     "bedrock-converse-stream": bedrock.ENCODER,
 }
+NOT_FROM_A_SERVER = ("internal", "invalid_output")
 
 
 def get_encoder(api: str) -> Encoder:
@@ -30,7 +31,7 @@ def encode_reply(api: str, reply: ReplyLike) -> list[bytes]:
     can't say is left out: Chat Completions has no signatures, and Google's API has no incomplete calls.
 
     Raises:
-        ValueError: The API is unknown, or the reply's failure is ``internal``, which no server can cause.
+        ValueError: The API is unknown, or the reply's failure is one that no server can cause, such as ``internal``.
     """
     return list(map(bytes, encode(get_encoder(api), as_reply(reply))))
 
@@ -38,8 +39,8 @@ def encode_reply(api: str, reply: ReplyLike) -> list[bytes]:
 def encode(encoder: Encoder, reply: ScriptedReply) -> Iterator[bytes]:
     error = reply.failure
     kind = error and (error.failure.kind if error.failure else "internal")
-    if kind == "internal":
-        raise ValueError("a server can't cause an 'internal' failure; script another kind, such as 'server'")
+    if kind in NOT_FROM_A_SERVER:
+        raise ValueError(f"a server can't cause an {kind!r} failure; script another kind, such as 'server'")
     if kind == "content_filter":
         yield from encoder.events(reply, "content_filter")
     elif kind or reply.hang:

@@ -1,0 +1,48 @@
+"""The idle timeout of one attempt."""
+
+from __future__ import annotations
+
+import math
+
+import anyio
+
+from ..core import current_clock
+
+
+class Watchdog:
+    """Cancels ``scope`` when it hasn't been fed for ``seconds``. It starts paused.
+
+    ``with watchdog:`` pauses it for a wait that is not the source's fault, such as for a slow reader.
+
+    Moving a deadline costs more than a read from a socket, so the deadline moves in steps, and fires a little late.
+    """
+
+    def __init__(self, seconds: float | None) -> None:
+        self.seconds = math.inf if seconds is None else seconds
+        self.scope = anyio.CancelScope()
+        self._step = min(self.seconds / 16, 1.0)
+        self._now = current_clock()
+        self._pauses = 1
+        self._good_until = math.inf  # Feeding changes nothing before this time.
+
+    def feed(self) -> None:
+        now = self._now()
+        if now > self._good_until:
+            self._good_until = now + self._step
+            self.scope.deadline = self._good_until + self.seconds
+
+    def pause(self) -> None:
+        self._pauses += 1
+        self._good_until = self.scope.deadline = math.inf
+
+    def resume(self) -> None:
+        self._pauses -= 1
+        if not self._pauses:
+            self._good_until = -math.inf
+            self.feed()
+
+    def __enter__(self) -> None:
+        self.pause()
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.resume()
