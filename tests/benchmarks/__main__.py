@@ -3,38 +3,41 @@
 import argparse
 import os
 import platform
+import re
 import subprocess
+import time
 from importlib.metadata import version
+from pathlib import Path
 
 from . import workloads
 from .aborts import aborts
-from .chart import draw
 from .growth import interfaces
 from .lab import HAS_PI, module, open_lab
 from .report import Report
 from .startup import startup
 
-_PACKAGES = (
-    "anyio-events",
-    "anyio",
-    "trio",
-    "anthropic",
-    "openai",
-    "google-genai",
-    "boto3",
-    "aiohttp",
-    "pydantic-ai-slim",
-)
+_PACKAGES = "anyio", "trio", "anthropic", "openai", "google-genai", "boto3", "aiohttp", "pydantic-ai-slim", "baml-py"
+_PAGE = Path(__file__).parents[2] / "docs/performance.md"
 
 
 def sessions(lab, report):
-    """Opening a long session, and appending to it, beside pi's harness."""
-    if HAS_PI:
-        print("\n### Sessions\n", flush=True)
-        subprocess.run(module("sessions"), check=True)
+    """Opening a long session, and appending to it."""
+    report.section("Sessions", subprocess.check_output(module("sessions"), text=True))
 
 
-WORKLOADS = {workload.__name__: workload for workload in (*workloads.ALL, startup, interfaces, aborts, sessions)}
+def serving(lab, report):
+    """A web worker's cost for each delta, and the delays of a chat."""
+    report.section("Serving", subprocess.check_output(module("serving"), text=True))
+
+
+WORKLOADS = {each.__name__: each for each in (*workloads.ALL, startup, interfaces, aborts, sessions, serving)}
+
+
+def _machine():
+    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    versions = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
+    processor = named[1] if named else platform.machine()
+    return f"Measured on {os.cpu_count()} cores of {processor}, with Python {platform.python_version()}, {versions}."
 
 
 def main():
@@ -45,23 +48,29 @@ def main():
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="by default, all")
-    parser.add_argument("--chart", metavar="FILE.svg", help="draw the ratios there")
+    parser.add_argument("--quick", action="store_true", help="take few samples, for a first look")
+    parser.add_argument("--write", action="store_true", help="put the tables and the chart in docs/performance.md")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"unknown workload {unknown.pop()!r}; use some of {', '.join(WORKLOADS)}")
 
-    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-    print(", ".join(f"{name} {version(name)}" for name in _PACKAGES))
+    report = Report()
+    report.section("Machine", _machine())
     if not HAS_PI:
         print("Going on without pi: it needs node, and pi-ai installed in the folder ANYIO_EVENTS_PI_DIR.")
-    report = Report()
-    with open_lab() as lab:
+    with open_lab(arguments.quick) as lab:
         for name in arguments.workloads or WORKLOADS:
+            start = time.monotonic()
             WORKLOADS[name](lab, report)
-    if report.targets:
-        report.print_targets()
-    if arguments.chart and report.bars:
-        draw(report.bars, arguments.chart)
+            print(f"\n({name} took {time.monotonic() - start:.0f} seconds)")
+    if report.ratios:
+        report.summarize()
+    if arguments.write:
+        report.write_into(_PAGE)
+        if report.bars:
+            from .chart import draw
+
+            draw(report.bars, _PAGE.with_suffix(".svg"))
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 
 
 def draw(bars, path):
-    """``bars`` has, by workload, our cost and the fastest Python peer's."""
-    ratios = [peer / ours for ours, peer in bars.values()]
+    """``bars`` has, by workload, the peer's cost divided by ours."""
+    ratios = list(bars.values())
     # Text stays text, and ids and metadata don't change from one run to the next.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "chart", "font.size": 9}):
         figure = Figure(figsize=(8, 0.8 + 0.22 * len(bars)), layout="constrained")
@@ -17,6 +17,6 @@ def draw(bars, path):
         axes.set_xticks([1, 2, 5, 10, 20, 50], ["1×", "2×", "5×", "10×", "20×", "50×"])
         axes.set_xlim(min(1, *ratios), max(ratios) * 1.4)
         axes.set_ylim(len(bars) - 0.4, -0.6)
-        axes.set_xlabel("The fastest Python peer's cost, divided by that of anyio-events")
+        axes.set_xlabel("The peer's cost, divided by that of anyio-events")
         axes.spines[["top", "right"]].set_visible(False)
         figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -2,8 +2,9 @@
 
 from .jobs import ANTHROPIC, Job
 from .lab import OURS, TRIO
+from .report import Target
 
-_NOISE = 1.5
+_TARGET = Target("Each interface's cost for a unit of work at ten times its usual size, over the usual", 1.5, True)
 
 
 def _reply(use, kind="text"):
@@ -46,7 +47,7 @@ def interfaces(lab, report):
     for label, (jobs, work) in _CASES.items():
         rows[label] = row = {}
         for size, job in zip(("usual", "ten times"), jobs, strict=True):
-            for name, timing in lab.time(job, [OURS, TRIO], repeats=3).items():
+            for name, timing in lab.time({OURS: (OURS, job), TRIO: (TRIO, job)}, repeats=3).items():
                 row[f"{size}, trio" if name == TRIO else size] = timing.cpu * 1e6 / job.count / work(job)
-        report.at_most(label, "ten times / usual", row["ten times"] / row["usual"], _NOISE)
+        report.check(_TARGET, label, row["ten times"] / row["usual"])
     report.table("Other interfaces: µs for each unit of work", rows)

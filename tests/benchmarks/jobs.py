@@ -34,6 +34,7 @@ class Job(NamedTuple):
         streams: How many run at once.
         history: How many past messages are sent, with a tenth as many tools.
         tls: Whether to use the server's TLS port.
+        proxy: The URL of a proxy to go through.
         url: The base URL, which the runner fills in.
     """
 
@@ -46,6 +47,7 @@ class Job(NamedTuple):
     streams: int = 1
     history: int = 0
     tls: bool = False
+    proxy: str = ""
     url: str = ""
 
     @property

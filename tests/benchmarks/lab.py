@@ -22,7 +22,8 @@ PI_DIR = os.environ.get("ANYIO_EVENTS_PI_DIR")
 HAS_PI = bool(PI_DIR and shutil.which("node") and Path(PI_DIR, "node_modules/@earendil-works/pi-ai").is_dir())
 
 OURS, TRIO, FLOOR = "anyio-events", "anyio-events, trio", "floor"
-SDK, AIOHTTP, PYDANTIC, PI = "SDK", "SDK, aiohttp", "pydantic-ai", "pi-ai"
+SDK, SDK_DEFAULT, SDK_SYNC, HELPER = "SDK", "SDK, own HTTP client", "SDK, sync", "SDK's helper"
+PYDANTIC, BAML, PI = "pydantic-ai", "BAML", "pi-ai"
 
 
 def module(name, *arguments):
@@ -33,8 +34,11 @@ COMMANDS = {
     OURS: module("worker", "interfaces", "asyncio"),
     TRIO: module("worker", "interfaces", "trio"),
     FLOOR: module("worker", "floor", "asyncio"),
-    SDK: module("worker", "sdk", "default"),
-    AIOHTTP: module("worker", "sdk", "aiohttp"),
+    SDK: module("worker", "sdk", "aiohttp"),
+    SDK_DEFAULT: module("worker", "sdk", "default"),
+    SDK_SYNC: module("worker", "sdk", "sync"),
+    HELPER: module("worker", "sdk_helper", "aiohttp"),
+    BAML: module("worker", "baml", "asyncio"),
     PYDANTIC: module("worker", "pydantic_ai", "aiohttp"),
     PI: ["node", str(Path(__file__).parent / "contenders/pi.mjs")],
 }
@@ -50,7 +54,8 @@ class Timing(NamedTuple):
 class Lab:
     """Its processes start on first use, and end with ``stack``."""
 
-    def __init__(self, stack):
+    def __init__(self, stack, quick):
+        self._quick = quick
         self._stack = stack
         self._workers = {}
         self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -79,16 +84,23 @@ class Lab:
     def url(self, job):
         return f"{'https' if job.tls else 'http'}://127.0.0.1:{self._ports[job.tls]}/{job.api}"
 
-    def time(self, job, contenders, *, repeats=7, seconds=2.0):
-        """Sample each in turn, ``repeats`` times, or until it has had ``seconds``. Every result is checked."""
-        samples = {name: [] for name in contenders if name != PI or HAS_PI}
-        result = list(expected_result(job))
-        size = expected_bytes(job) if FLOOR in samples else None
+    def time(self, entries, *, repeats=7):
+        """``entries`` has, by label, a contender and its job. Returns the timing of each, and checks every result.
+
+        They take turns, ``repeats`` times. One that is slow drops out when it has had its time.
+        """
+        repeats, seconds = (min(repeats, 3), 0.3) if self._quick else (repeats, 2.0)
+        entries = {label: (name, job) for label, (name, job) in entries.items() if name != PI or HAS_PI}
+        expected = {
+            label: expected_bytes(job) if name == FLOOR else list(expected_result(job))
+            for label, (name, job) in entries.items()
+        }
+        samples = {label: [] for label in entries}
         for _ in range(repeats):
-            for name, taken in samples.items():
+            for label, taken in samples.items():
                 if sum(timing.wall for timing in taken) < seconds:
-                    taken.append(self._sample(name, job, size if name == FLOOR else result))
-        return {name: Timing(*map(statistics.median, zip(*taken, strict=True))) for name, taken in samples.items()}
+                    taken.append(self._sample(*entries[label], expected[label]))
+        return {label: Timing(*map(statistics.median, zip(*taken, strict=True))) for label, taken in samples.items()}
 
     def _sample(self, name, job, expected):
         if name not in self._workers:
@@ -105,8 +117,8 @@ class Lab:
 
 
 @contextmanager
-def open_lab():
+def open_lab(quick):
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with ExitStack() as stack:
-        yield Lab(stack)
+        yield Lab(stack, quick)

@@ -25,6 +25,12 @@ def _file(deltas):
     return ToolCall("call_0", "write", {"path": "big.py", "content": _CODE * lines})
 
 
+def _rows(deltas):
+    """A call with a list of small objects, whose JSON is about ``deltas`` tens of bytes."""
+    rows = [{"id": number, "name": f"Row {number}", "done": number % 2 == 0} for number in range(max(1, deltas // 4))]
+    return ToolCall("call_0", "insert", {"content": rows})
+
+
 def make_reply(kind, size, marks=0):
     """``marks`` is how many past messages, tools and tool results the request held."""
     match kind:
@@ -38,6 +44,8 @@ def make_reply(kind, size, marks=0):
             content = [_text(_ENGLISH, 10)] * max(1, size // 10)
         case "call":
             return ScriptedReply(_file(size), usage=_USAGE, delta_size=10)
+        case "list":
+            return ScriptedReply(_rows(size), usage=_USAGE, delta_size=10)
         case "count":
             content = f"{marks} marks. {_text(_ENGLISH, size)}"
         case "turns":

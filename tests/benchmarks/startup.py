@@ -8,6 +8,7 @@ from pathlib import Path
 from .jobs import ANTHROPIC, CHAT, MODELS, Job
 from .lab import OURS, SDK, TRIO
 from .replies import expected_result
+from .report import Target
 
 _PROGRAM = str(Path(__file__).parent / "contenders/first_event.py")
 _CONTENDERS = {OURS: "asyncio", TRIO: "trio", SDK: "sdk"}
@@ -35,9 +36,8 @@ def startup(lab, report):
         times, memory = rows[f"{label}, ms"], rows[f"{label}, MiB"] = {}, {}
         for name, samples in zip(_CONTENDERS, zip(*rounds, strict=True), strict=True):
             times[name], memory[name] = map(statistics.median, zip(*samples, strict=True))
-        workload = f"Start to first event, {label}"
-        report.bars[workload] = times[OURS], times[SDK]
-        report.at_least(workload, "SDK / ours", times[SDK] / times[OURS], 3)
-        report.at_most(workload, "our memory / SDK's", memory[OURS] / memory[SDK], 2 / 3)
-        report.trio(workload, times)
+        report.bars[f"Process start to first event: {label}"] = ratio = times[SDK] / times[OURS]
+        report.check(Target("Process start to first event", 4), label, ratio)
+        report.check(Target("Our peak memory by then, over the SDK's", 2 / 3, True), label, memory[OURS] / memory[SDK])
+        report.check_trio(f"Process start to first event, {label}", times)
     report.table("Start to first event", rows)

@@ -6,6 +6,7 @@ A module of ``contenders`` has ``connect(job, variant)``, an async context manag
 import gc
 import importlib
 import json
+import os
 import sys
 import time
 
@@ -39,6 +40,7 @@ def main(module, variant):
     connect = importlib.import_module(f"{__package__}.contenders.{module}").connect
     for line in sys.stdin:
         job = Job(**json.loads(line)["job"])
+        os.environ["HTTPS_PROXY"] = job.proxy
         backend = "trio" if variant == "trio" else "asyncio"
         print(json.dumps(anyio.run(sample, connect, variant, job, backend=backend)), flush=True)
 

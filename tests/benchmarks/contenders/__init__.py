@@ -1,1 +1,1 @@
-"""Each library, used in the fastest way that also assembles the message. See `worker.py`."""
+"""Each library, used in the fastest way that gives the whole reply. See `worker.py`."""

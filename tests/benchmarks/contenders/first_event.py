@@ -1,6 +1,7 @@
 """The shortest program that streams: ``python first_event.py CONTENDER URL MODEL PROMPT``.
 
-At the first text it prints that, and its peak memory in KiB. It imports nothing of the suite.
+At the first text it prints that, and its peak memory in KiB. It imports nothing of the suite. The SDKs use their
+own HTTP client, since aiohttp would only add to their imports.
 """
 
 import sys
@@ -27,19 +28,19 @@ async def ours(api):
 async def anthropic():
     from anthropic import AsyncAnthropic
 
-    async with AsyncAnthropic(api_key="not-a-key", base_url=URL) as client, client.messages.stream(**FIELDS) as events:
-        async for text in events.text_stream:
-            arrived(text)
+    async with AsyncAnthropic(api_key="not-a-key", base_url=URL) as client:
+        async for event in await client.messages.create(**FIELDS, stream=True):
+            if event.type == "content_block_delta":
+                arrived(event.delta.text)
 
 
 async def openai():
     from openai import AsyncOpenAI
 
     async with AsyncOpenAI(api_key="not-a-key", base_url=URL) as client:
-        async with client.chat.completions.stream(**FIELDS) as events:
-            async for event in events:
-                if event.type == "content.delta" and event.delta:
-                    arrived(event.delta)
+        async for chunk in await client.chat.completions.create(**FIELDS, stream=True):
+            if chunk.choices and chunk.choices[0].delta.content:
+                arrived(chunk.choices[0].delta.content)
 
 
 if CONTENDER == "trio":

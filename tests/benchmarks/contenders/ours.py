@@ -31,6 +31,8 @@ async def watch(events, use="deltas"):
         if use == "text":
             async for event in events:
                 last = event.partial.text
+        elif use == "text_deltas":
+            deltas = [text async for text in events.text_deltas()]
         elif use == "arguments":
             async for event in events:
                 if event.type == "toolcall_delta":

@@ -2,10 +2,9 @@
 
 from contextlib import asynccontextmanager, closing
 
-from pydantic_ai import Agent, AgentRunResultEvent, ToolDefinition, UsageLimits
+from pydantic_ai import Agent, AgentRunResultEvent, UsageLimits
 from pydantic_ai.direct import model_request_stream
-from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart
-from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.messages import ModelRequest
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.bedrock import BedrockConverseModel
 from pydantic_ai.models.google import GoogleModel
@@ -27,7 +26,7 @@ async def _model(job, variant):
         async with sdk.anthropic_client(job, variant) as client:
             yield AnthropicModel(job.model_id, provider=AnthropicProvider(anthropic_client=client))
     elif job.api == GOOGLE:
-        client = sdk.google_client(job, variant)
+        client = sdk.google_client(job)
         async with client.aio:
             yield GoogleModel(job.model_id, provider=GoogleProvider(client=client))
     elif job.api == BEDROCK:
@@ -51,23 +50,12 @@ def _result(watched, messages):
     return Result(watched, text, [part.args_as_dict() for part in parts if part.part_kind == "tool-call"])
 
 
-def _requests(job, model):
-    past = [
-        ModelRequest.user_text_prompt(text) if role == "user" else ModelResponse([TextPart(text)])
-        for role, text in job.past_messages()
-    ]
-    tools = [ToolDefinition(name=n, description=text, parameters_json_schema=schema) for n, text, schema in job.tools()]
-    fields = {"model_settings": _SETTINGS, "model_request_parameters": ModelRequestParameters(function_tools=tools)}
-
+def _requests(model):
     async def ask(prompt):
-        deltas, last = [], ""
-        async with model_request_stream(model, [*past, ModelRequest.user_text_prompt(prompt)], **fields) as stream:
-            async for event in stream:
-                if job.use == "text":
-                    last = stream.get().text
-                else:
-                    deltas.append(_delta(event))
-        return _result(last or "".join(deltas), [stream.get()])
+        messages = [ModelRequest.user_text_prompt(prompt)]
+        async with model_request_stream(model, messages, model_settings=_SETTINGS) as stream:
+            deltas = [_delta(event) async for event in stream]
+        return _result("".join(deltas), [stream.get()])
 
     return ask
 
@@ -91,4 +79,4 @@ def _runs(model):
 @asynccontextmanager
 async def connect(job, variant):
     async with _model(job, variant) as model:
-        yield _runs(model) if job.use == "agent" else _requests(job, model)
+        yield _runs(model) if job.use == "agent" else _requests(model)

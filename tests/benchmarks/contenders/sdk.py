@@ -1,15 +1,12 @@
-"""The vendors' SDKs, on their ``default`` HTTP client or on ``aiohttp``.
+"""The vendors' SDKs at their fastest: ``create(stream=True)``, with the deltas joined by hand.
 
-Google's and Amazon's don't assemble a message, so their deltas are joined here, which is the least that it takes.
+The variant is ``aiohttp``, ``default`` (the SDK's own HTTP client) or ``sync``. boto3 has only the last.
 """
 
 import json
 from contextlib import asynccontextmanager, closing
 
 from ..jobs import ANTHROPIC, BEDROCK, CHAT, GOOGLE, KEY, MAX_TOKENS, RESPONSES, Result
-
-# With it, Anthropic's SDK previews open strings, as we do.
-_OPEN_STRINGS = "fine-grained-tool-streaming-2025-05-14"
 
 
 def _settings(sdk, job, variant):
@@ -21,22 +18,21 @@ def _settings(sdk, job, variant):
 def anthropic_client(job, variant):
     import anthropic
 
-    return anthropic.AsyncAnthropic(**_settings(anthropic, job, variant))
+    return (anthropic.Anthropic if variant == "sync" else anthropic.AsyncAnthropic)(
+        **_settings(anthropic, job, variant)
+    )
 
 
 def openai_client(job, variant):
     import openai
 
-    return openai.AsyncOpenAI(**_settings(openai, job, variant))
+    return (openai.OpenAI if variant == "sync" else openai.AsyncOpenAI)(**_settings(openai, job, variant))
 
 
-def google_client(job, variant):
-    import httpx
+def google_client(job):
     from google import genai
 
-    # It takes aiohttp whenever that is installed, unless it is given a transport.
-    arguments = None if variant == "aiohttp" else {"transport": httpx.AsyncHTTPTransport()}
-    return genai.Client(api_key=KEY, http_options={"base_url": job.url, "async_client_args": arguments})
+    return genai.Client(api_key=KEY, http_options={"base_url": job.url})  # It takes aiohttp, as that is installed.
 
 
 def bedrock_client(job):
@@ -46,120 +42,126 @@ def bedrock_client(job):
     return boto3.client("bedrock-runtime", "us-east-1", endpoint_url=job.url, **keys)
 
 
-def _past(job):
-    return [{"role": role, "content": text} for role, text in job.past_messages()]
+class _Pieces:
+    """The deltas of one reply, with a method for each wire's events."""
+
+    def __init__(self):
+        self.thinking, self.text, self.arguments = [], [], []
+
+    def result(self):
+        text, arguments = "".join(self.text), "".join(self.arguments)
+        return Result("".join(self.thinking) + text, text, [json.loads(arguments)] if arguments else [])
+
+    def anthropic(self, event):
+        if event.type == "content_block_delta":
+            delta = event.delta
+            if delta.type == "text_delta":
+                self.text.append(delta.text)
+            elif delta.type == "thinking_delta":
+                self.thinking.append(delta.thinking)
+            elif delta.type == "input_json_delta":
+                self.arguments.append(delta.partial_json)
+
+    def chat(self, chunk):
+        for choice in chunk.choices:
+            delta = choice.delta
+            if delta.content:
+                self.text.append(delta.content)
+            elif delta.tool_calls:
+                self.arguments.append(delta.tool_calls[0].function.arguments or "")
+            elif delta.model_extra:
+                self.thinking.append(delta.model_extra.get("reasoning_content") or "")
+
+    def responses(self, event):
+        if event.type == "response.output_text.delta":
+            self.text.append(event.delta)
+        elif event.type == "response.reasoning_summary_text.delta":
+            self.thinking.append(event.delta)
+        elif event.type == "response.function_call_arguments.delta":
+            self.arguments.append(event.delta)
+
+    def google(self, chunk):
+        for part in chunk.candidates[0].content.parts:
+            (self.thinking if part.thought else self.text).append(part.text or "")
+
+    def bedrock(self, event):
+        if "contentBlockDelta" in event:
+            delta = event["contentBlockDelta"]["delta"]
+            if "text" in delta:
+                self.text.append(delta["text"])
+            elif "toolUse" in delta:
+                self.arguments.append(delta["toolUse"]["input"])
+            else:
+                self.thinking.append(delta["reasoningContent"].get("text", ""))
+
+
+def _asker(create, take, is_sync):
+    async def ask(prompt):
+        pieces = _Pieces()
+        if is_sync:
+            for event in create(prompt):
+                take(pieces, event)
+        else:
+            async for event in await create(prompt):
+                take(pieces, event)
+        return pieces.result()
+
+    return ask
+
+
+def _tools(job):
+    if job.api == ANTHROPIC:
+        return [{"name": name, "description": text, "input_schema": schema} for name, text, schema in job.tools()]
+    functions = [{"name": name, "description": text, "parameters": schema} for name, text, schema in job.tools()]
+    if job.api == CHAT:
+        return [{"type": "function", "function": function} for function in functions]
+    return [{"type": "function", **function, "strict": False} for function in functions]
 
 
 @asynccontextmanager
-async def _anthropic(job, variant):
-    past = _past(job)
-    tools = [{"name": name, "description": text, "input_schema": schema} for name, text, schema in job.tools()]
-    fields = {"model": job.model_id, "max_tokens": MAX_TOKENS, **({"tools": tools} if tools else {})}
-    previews = job.use == "arguments"
-    if previews:
-        fields["betas"] = [_OPEN_STRINGS]
+async def _anthropic_or_openai(job, variant):
+    past = [{"role": role, "content": text} for role, text in job.past_messages()]
+    fields = {"model": job.model_id, "stream": True, **({"tools": _tools(job)} if job.history else {})}
+    client = (anthropic_client if job.api == ANTHROPIC else openai_client)(job, variant)
+    if job.api == ANTHROPIC:
+        resource, key, take = client.messages, "messages", _Pieces.anthropic
+        fields["max_tokens"] = MAX_TOKENS
+    elif job.api == CHAT:
+        resource, key, take = client.chat.completions, "messages", _Pieces.chat
+    else:
+        resource, key, take = client.responses, "input", _Pieces.responses
 
-    async def ask(prompt):
-        deltas, last = [], ""
-        api = client.beta.messages if previews else client.messages
-        async with api.stream(messages=[*past, {"role": "user", "content": prompt}], **fields) as stream:
-            async for event in stream:
-                if event.type == "text":
-                    if job.use == "text":
-                        last = event.snapshot
-                    else:
-                        deltas.append(event.text)
-                elif event.type == "thinking":
-                    deltas.append(event.thinking)
-                elif previews and event.type == "input_json":
-                    last = event.snapshot.get("content")
-            blocks = (await stream.get_final_message()).content
-        text = "".join(block.text for block in blocks if block.type == "text")
-        return Result(last or "".join(deltas), text, [block.input for block in blocks if block.type == "tool_use"])
+    def create(prompt):
+        return resource.create(**{key: [*past, {"role": "user", "content": prompt}]}, **fields)
 
-    async with anthropic_client(job, variant) as client:
-        yield ask
-
-
-@asynccontextmanager
-async def _chat(job, variant):
-    past = _past(job)
-    tools = [
-        {"type": "function", "function": {"name": name, "description": text, "parameters": schema}}
-        for name, text, schema in job.tools()
-    ]
-    fields = {"model": job.model_id, **({"tools": tools} if tools else {})}
-
-    async def ask(prompt):
-        deltas, last = [], ""
-        messages = [*past, {"role": "user", "content": prompt}]
-        async with client.chat.completions.stream(messages=messages, **fields) as stream:
-            async for event in stream:
-                if event.type == "content.delta":
-                    if job.use == "text":
-                        last = event.snapshot
-                    else:
-                        deltas.append(event.delta)
-            message = (await stream.get_final_completion()).choices[0].message
-        arguments = [json.loads(call.function.arguments) for call in message.tool_calls or ()]
-        return Result(last or "".join(deltas), message.content or "", arguments)
-
-    async with openai_client(job, variant) as client:
-        yield ask
-
-
-@asynccontextmanager
-async def _responses(job, variant):
-    past = _past(job)
-    tools = [
-        {"type": "function", "name": name, "description": text, "parameters": schema, "strict": False}
-        for name, text, schema in job.tools()
-    ]
-    fields = {"model": job.model_id, **({"tools": tools} if tools else {})}
-
-    async def ask(prompt):
-        deltas, last = [], ""
-        async with client.responses.stream(input=[*past, {"role": "user", "content": prompt}], **fields) as stream:
-            async for event in stream:
-                if event.type == "response.output_text.delta":
-                    if job.use == "text":
-                        last = event.snapshot
-                    else:
-                        deltas.append(event.delta)
-            response = await stream.get_final_response()
-        arguments = [json.loads(item.arguments) for item in response.output if item.type == "function_call"]
-        return Result(last or "".join(deltas), response.output_text, arguments)
-
-    async with openai_client(job, variant) as client:
-        yield ask
+    if variant == "sync":
+        with client:
+            yield _asker(create, take, True)
+    else:
+        async with client:
+            yield _asker(create, take, False)
 
 
 @asynccontextmanager
 async def _google(job, variant):
-    async def ask(prompt):
-        chunks = await client.models.generate_content_stream(model=job.model_id, contents=prompt)
-        text = "".join([chunk.candidates[0].content.parts[0].text async for chunk in chunks])
-        return Result(text, text, [])
+    def create(prompt):
+        return client.models.generate_content_stream(model=job.model_id, contents=prompt)
 
-    owner = google_client(job, variant)  # Dropping it would close the client.
+    owner = google_client(job)  # Dropping it would close the client.
     async with owner.aio as client:
-        yield ask
+        yield _asker(create, _Pieces.google, False)
 
 
 @asynccontextmanager
 async def _bedrock(job, variant):
-    async def ask(prompt):
-        # Blocking the loop is boto3's fastest way.
-        reply = client.converse_stream(modelId=job.model_id, messages=[{"role": "user", "content": [{"text": prompt}]}])
-        deltas = [event["contentBlockDelta"]["delta"] for event in reply["stream"] if "contentBlockDelta" in event]
-        text = "".join(delta.get("text", "") for delta in deltas)
-        raw = "".join(delta["toolUse"]["input"] for delta in deltas if "toolUse" in delta)
-        return Result(text, text, [json.loads(raw)] if raw else [])
+    def create(prompt):
+        messages = [{"role": "user", "content": [{"text": prompt}]}]
+        return client.converse_stream(modelId=job.model_id, messages=messages)["stream"]
 
     with closing(bedrock_client(job)) as client:
-        yield ask
+        yield _asker(create, _Pieces.bedrock, True)  # Blocking the loop is boto3's fastest way.
 
 
 def connect(job, variant):
-    wires = {ANTHROPIC: _anthropic, CHAT: _chat, RESPONSES: _responses, GOOGLE: _google, BEDROCK: _bedrock}
+    wires = dict.fromkeys((ANTHROPIC, CHAT, RESPONSES), _anthropic_or_openai) | {GOOGLE: _google, BEDROCK: _bedrock}
     return wires[job.api](job, variant)
