@@ -10,12 +10,12 @@ import socket
 from collections.abc import Callable
 
 import anyio
-from anyio.lowlevel import EventLoopToken
 
 from ._tls import Tls
-from ._watcher import make_watcher
+from ._watcher import current_loop, make_watcher
 
 _READ_SIZE = 65536
+_QUICK_ACK: int | None = getattr(socket, "TCP_QUICKACK", None)
 
 
 class Connection:
@@ -28,8 +28,8 @@ class Connection:
         watch: Calls a function whenever there is something to receive, as `Watcher.watch`.
     """
 
-    def __init__(self, sock: socket.socket, token: EventLoopToken) -> None:
-        self.loop = token.native_token
+    def __init__(self, sock: socket.socket) -> None:
+        self.loop = current_loop()
         self.ended = False
         self.error: OSError | None = None
         self.persistent = False
@@ -37,7 +37,7 @@ class Connection:
         self._pid = os.getpid()
         self._layers: list[Tls] = []  # the one nearest to the socket first
         self._unsent = bytearray()
-        self._watcher = make_watcher(sock, token)
+        self._watcher = make_watcher(sock)
         self.watch = self._watcher.watch
 
     async def start_tls(self, tls: Tls) -> None:
@@ -51,6 +51,7 @@ class Connection:
 
     async def receive(self, when: str) -> bytes:
         """Wait for some bytes. If there will be none, raise an error that says ``when`` that happened."""
+        self.acknowledge_promptly()
         while not self.ended:
             await self.watch(lambda: False)
             if received := self.receive_nowait():
@@ -96,6 +97,15 @@ class Connection:
         except BlockingIOError:
             return False
         return not self._unsent
+
+    def acknowledge_promptly(self) -> None:
+        """Until we next send, don't let Linux delay its acknowledgements in the hope of data to go with them.
+
+        A peer that uses Nagle's algorithm, as tinyproxy does, would hold a reply's second packet for those 40 ms.
+        """
+        if _QUICK_ACK is not None:
+            with contextlib.suppress(OSError):
+                self._socket.setsockopt(socket.IPPROTO_TCP, _QUICK_ACK, True)
 
     def park(self) -> bool:
         """Leave the event loop, and return whether the connection is fit for another request."""

@@ -50,6 +50,7 @@ class DirectReply(Reply):
                 self._uploaded = all_taken and len(body) <= _UPLOAD_SLICE
                 if not self._uploaded:
                     await self._upload_while_listening(body, on_sent)
+            self._connection.acknowledge_promptly()
             while parser.head is None:
                 if parser.error:
                     raise parser.error

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from anyio.lowlevel import checkpoint_if_cancelled, current_token
+from anyio.lowlevel import checkpoint_if_cancelled
 
 from ._decompress import decompressed
 from ._direct import DirectReply, stays_open
@@ -79,11 +79,11 @@ class Http:
             return await post_through_socks(route, proxy.socks_url, context, target, fields, body, on_sent, timeout)
 
         await checkpoint_if_cancelled()
-        pool, token = self._pool, current_token()
-        connection = pool and pool.take(route, token.native_token)
+        pool = self._pool
+        connection = pool and pool.take(route)
         if connection and not (connection.persistent or await stays_open(connection)):
             connection = None
-        connection = connection or await connect(route, token, self._ssl_context, self._connect_timeout)
+        connection = connection or await connect(route, self._ssl_context, self._connect_timeout)
         reply = DirectReply(connection, route, pool)
         await reply.start(route.encode_post(target, fields), body, on_sent)
         if reply.status == 407 and proxy is not None and route.forwarded:

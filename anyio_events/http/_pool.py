@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ._connection import Connection
 from ._route import Route
-from ._watcher import has_ended
+from ._watcher import current_loop, has_ended
 
 MAX_IDLE = 100
 IDLE_SECONDS = 30.0
@@ -40,8 +40,9 @@ class Pool:
         self._closing = threading.Event()
         self._sweeper: threading.Thread | None = None
 
-    def take(self, route: Route, loop: object) -> Connection | None:
-        """Remove and return the newest live connection that ``loop`` made along ``route``."""
+    def take(self, route: Route) -> Connection | None:
+        """Remove and return the newest live connection that the running event loop made along ``route``."""
+        loop = current_loop()
         with self._lock:
             while connection := self._newest(route, loop):
                 if self._idle.pop(connection).expiry > monotonic() and not connection.is_stale():

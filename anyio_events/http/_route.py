@@ -14,7 +14,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import anyio
-from anyio.lowlevel import EventLoopToken
 
 from ._connection import Connection
 from ._dial import dial
@@ -49,9 +48,7 @@ class Route(NamedTuple):
         return str(self.origin) if self.proxy is None else f"{self.origin} through {self.proxy}"
 
 
-async def connect(
-    route: Route, token: EventLoopToken, context: ssl.SSLContext | None, timeout: float | None
-) -> Connection:
+async def connect(route: Route, context: ssl.SSLContext | None, timeout: float | None) -> Connection:
     """Open a connection that is ready for a request. Failing or being cancelled leaves nothing open."""
     origin, proxy = route
     first = origin if proxy is None else proxy.origin
@@ -63,7 +60,7 @@ async def connect(
         # Before the socket, which may take the last file descriptor: the first session imports a codec.
         tls = Tls(context, first.host) if context and first.scheme == "https" else None
         with anyio.move_on_after(math.inf if timeout is None else timeout):
-            connection = Connection(await dial(first.host, first.port), token)
+            connection = Connection(await dial(first.host, first.port))
             if tls is not None:
                 await connection.start_tls(tls)
             if proxy is not None and context is not None and not route.forwarded:

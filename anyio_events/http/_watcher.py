@@ -17,7 +17,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import anyio
-from anyio.lowlevel import EventLoopToken, RunVar
+from anyio.lowlevel import EventLoopToken, RunVar, current_token
 
 #: Reads the socket, and returns whether to go on. It keeps its context variables, but may run in any task, or in none.
 Handler: TypeAlias = Callable[[], bool]
@@ -196,7 +196,8 @@ class _EpollWatcher(Watcher):
         super().detach()
 
 
-def make_watcher(sock: socket.socket, token: EventLoopToken) -> Watcher:
+def make_watcher(sock: socket.socket) -> Watcher:
+    token = current_token()
     loop = token.native_token
     if not isinstance(loop, asyncio.AbstractEventLoop):
         kind = _EpollWatcher if hasattr(select, "epoll") else Watcher
@@ -206,8 +207,13 @@ def make_watcher(sock: socket.socket, token: EventLoopToken) -> Watcher:
     return _AsyncioWatcher(sock, loop, token)
 
 
+def current_loop() -> object:
+    """Something that is the same object for as long as the running event loop lasts."""
+    return current_token().native_token
+
+
 def has_ended(loop: Any) -> bool:
-    """Whether an event loop, given as its native token, is over for good. Any thread may ask."""
+    """Whether an event loop, as `current_loop` gave it, is over for good. Any thread may ask."""
     if isinstance(loop, asyncio.AbstractEventLoop):
         return loop.is_closed()
     try:

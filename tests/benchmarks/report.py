@@ -59,9 +59,7 @@ class Report:
             ends = sorted({min(ratios.values()), max(ratios.values())})
             shown = [f"{figure(end)}×" if target.is_met_by(end) else f"**{figure(end)}×**" for end in ends]
             rows.append([target.workload, bound, " to ".join(shown)])
-            if missed := [
-                f"{case} ({figure(ratio)}×)" for case, ratio in ratios.items() if not target.is_met_by(ratio)
-            ]:
+            if missed := [f"{case} ({figure(each)}×)" for case, each in ratios.items() if not target.is_met_by(each)]:
                 misses.append(f"- {target.workload}: {'; '.join(missed)}.")
         self.section("Targets", _markdown(["Workload", "Target", "Measured"], rows))
         self.section("Missed", "\n".join(misses) or "Every target was met.")

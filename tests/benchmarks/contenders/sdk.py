@@ -18,9 +18,8 @@ def _settings(sdk, job, variant):
 def anthropic_client(job, variant):
     import anthropic
 
-    return (anthropic.Anthropic if variant == "sync" else anthropic.AsyncAnthropic)(
-        **_settings(anthropic, job, variant)
-    )
+    kind = anthropic.Anthropic if variant == "sync" else anthropic.AsyncAnthropic
+    return kind(**_settings(anthropic, job, variant))
 
 
 def openai_client(job, variant):

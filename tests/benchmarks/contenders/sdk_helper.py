@@ -1,4 +1,4 @@
-"""Anthropic's ``messages.stream``, for the jobs that read a snapshot at every delta. It is the fastest peer with any."""
+"""Anthropic's ``messages.stream``, for the jobs that read a snapshot at every delta."""
 
 from contextlib import asynccontextmanager
 
