@@ -6,15 +6,23 @@ import typing as _typing
 from ._version import __version__
 from .client import (
     Client,
+    CommonSettings,
+    ConfiguredModel,
+    FallbackModel,
+    LimitedModel,
     ResponseInfo,
+    Sentences,
     Settings,
     SimpleSettings,
+    TextTransform,
+    TransformedModel,
     WireSettings,
     complete,
     complete_simple,
     get_model,
     stream,
     stream_simple,
+    transform_text,
 )
 from .core import EventStream, NoResultError, ResultFuture, merge, tee
 from .llm import (
@@ -59,6 +67,8 @@ __all__ = [
     "AssistantMessageEvent",
     "AssistantMessageEventStream",
     "Client",
+    "CommonSettings",
+    "ConfiguredModel",
     "Context",
     "Cost",
     "DoneEvent",
@@ -66,7 +76,9 @@ __all__ = [
     "EventStream",
     "Failure",
     "FailureKind",
+    "FallbackModel",
     "ImageContent",
+    "LimitedModel",
     "Message",
     "Model",
     "NoResultError",
@@ -75,6 +87,7 @@ __all__ = [
     "ReplyError",
     "ResponseInfo",
     "ResultFuture",
+    "Sentences",
     "Settings",
     "SimpleSettings",
     "StartEvent",
@@ -82,6 +95,7 @@ __all__ = [
     "TextDeltaEvent",
     "TextEndEvent",
     "TextStartEvent",
+    "TextTransform",
     "ThinkingContent",
     "ThinkingDeltaEvent",
     "ThinkingEndEvent",
@@ -92,6 +106,7 @@ __all__ = [
     "ToolCallEndEvent",
     "ToolCallStartEvent",
     "ToolResultMessage",
+    "TransformedModel",
     "Usage",
     "UserMessage",
     "WireSettings",
@@ -105,6 +120,7 @@ __all__ = [
     "stream_simple",
     "tee",
     "to_json",
+    "transform_text",
 ]
 
 # The wires' options are importable from here too, but importing us loads no provider.
