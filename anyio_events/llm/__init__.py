@@ -1,11 +1,25 @@
 """Messages, events, the message writer, failures, models, history repair and the JSON form. No I/O."""
 
-from ._content import AssistantContent, ImageContent, ServerItem, TextContent, ThinkingContent, ToolCall, UserContent
-from ._event_json import event_form
+from . import _forms  # noqa: F401  (it gives the codec the forms of our classes)
+from ._attachments import FileRule
+from ._codec import from_json, has_json_form, json_form, plain_json, to_json
+from ._content import (
+    AssistantContent,
+    Citation,
+    Search,
+    ServerItem,
+    TextContent,
+    ThinkingContent,
+    ToolCall,
+    UserContent,
+)
+from ._context import Context
+from ._event_json import ReplyDecoder, event_form, require_text
 from ._events import (
     AssistantMessageEvent,
     DoneEvent,
     ErrorEvent,
+    SearchEvent,
     StartEvent,
     TextDeltaEvent,
     TextEndEvent,
@@ -18,15 +32,15 @@ from ._events import (
     ToolCallStartEvent,
 )
 from ._failures import Failure, FailureKind, ReplyError, request_id
-from ._following import FollowingWriter, require_text
-from ._history import _TOOL_NAME, AssistantTurn, ToolResultsTurn, Turn, UserTurn
-from ._json import encode_json, parse_model_json, payload_parser
+from ._files import FileContent, ImageContent
+from ._following import FollowingWriter
+from ._history import AssistantTurn, ToolResultsTurn, Turn, UserTurn
+from ._json import encode_json, encode_json_parts, parse_model_json, payload_parser
 from ._messages import (
     AssistantMessage,
-    Context,
     Message,
     StopReason,
-    Tool,
+    SystemMessage,
     ToolResultMessage,
     UserMessage,
     joined_text,
@@ -34,15 +48,19 @@ from ._messages import (
 )
 from ._models import REASONING_LEVELS, Model, ReasoningLevel
 from ._request import CacheRetention, Request
+from ._reuse import HistoryPart
 from ._schema import Schema
 from ._secrets import Secrets, safe_url
-from ._serialization import _Assistant, _Call, _Image, _Result, _Text, _Thinking, _User, from_json, json_form, to_json
 from ._stream import AssistantMessageEventStream
+from ._tools import TOOL_NAME, Tool, UserLocation, WebSearch
 from ._usage import Cost, Prices, Usage
 from ._writer import MessageWriter
 
+_TOOL_NAME = TOOL_NAME
+
 __all__ = [
     "REASONING_LEVELS",
+    "TOOL_NAME",
     "_TOOL_NAME",
     "AssistantContent",
     "AssistantMessage",
@@ -50,26 +68,34 @@ __all__ = [
     "AssistantMessageEventStream",
     "AssistantTurn",
     "CacheRetention",
+    "Citation",
     "Context",
     "Cost",
     "DoneEvent",
     "ErrorEvent",
     "Failure",
     "FailureKind",
+    "FileContent",
+    "FileRule",
     "FollowingWriter",
+    "HistoryPart",
     "ImageContent",
     "Message",
     "MessageWriter",
     "Model",
     "Prices",
     "ReasoningLevel",
+    "ReplyDecoder",
     "ReplyError",
     "Request",
     "Schema",
+    "Search",
+    "SearchEvent",
     "Secrets",
     "ServerItem",
     "StartEvent",
     "StopReason",
+    "SystemMessage",
     "TextContent",
     "TextDeltaEvent",
     "TextEndEvent",
@@ -88,22 +114,20 @@ __all__ = [
     "Turn",
     "Usage",
     "UserContent",
+    "UserLocation",
     "UserMessage",
     "UserTurn",
-    "_Assistant",
-    "_Call",
-    "_Image",
-    "_Result",
-    "_Text",
-    "_Thinking",
-    "_User",
+    "WebSearch",
     "encode_json",
+    "encode_json_parts",
     "event_form",
     "from_json",
+    "has_json_form",
     "joined_text",
     "json_form",
     "parse_model_json",
     "payload_parser",
+    "plain_json",
     "request_id",
     "require_text",
     "safe_url",

@@ -2,32 +2,78 @@
 
 from __future__ import annotations
 
-import base64
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import attrs
 
+from ._files import FileContent, ImageContent
 from ._json import encode_json, preview_json
+from ._preview import Preview
 
 
 @attrs.frozen
+class Citation:
+    """A source that a model gave for its text: a page, or a document of the conversation.
+
+    Attributes:
+        url: The page's address. It is the vendor's text, so check its scheme before you make a link of it.
+        title: The title of the page or the document.
+        cited_text: The words of the source that the text rests on.
+        start: Where the supported text starts in its block, so that it is ``block.text[start:end]``.
+        end: Where it ends. Both count Python's characters, and are None for the whole block.
+        document: Which of the request's documents it is, from 0.
+        pages: The first and the last page in that document, from 1.
+        data: The vendor's own JSON for it. It goes back only to the model that made it.
+    """
+
+    url: str | None = None
+    title: str | None = None
+    cited_text: str | None = None
+    start: int | None = None
+    end: int | None = None
+    document: int | None = None
+    pages: tuple[int, int] | None = None
+    data: Mapping[str, Any] | None = attrs.field(default=None, repr=False, hash=False)
+
+
+@attrs.frozen
+class Search:
+    """A web search that the vendor runs for a reply.
+
+    Attributes:
+        queries: What it looks for. Some vendors say so only once it is done.
+        done: False while it is under way, and if the reply ended first.
+    """
+
+    queries: tuple[str, ...] = ()
+    done: bool = False
+
+
+def _citations(citations: Iterable[Citation]) -> tuple[Citation, ...]:
+    return tuple(citations)
+
+
+# The blocks of a reply have no slots, so that a snapshot can copy them with ``replaced``.
+@attrs.frozen(slots=False)
 class TextContent:
     """Text, from a user, a tool or a model.
 
     Attributes:
         text: The text.
         signature: A vendor's opaque signature. It goes back only to the model that made it.
-        replay: Other opaque JSON that goes back only to that model, such as citations.
+        replay: Other opaque JSON that goes back only to that model.
+        citations: The sources that the model gave for it.
     """
 
     type: ClassVar[Literal["text"]] = "text"
     text: str
     signature: str | None = attrs.field(default=None, repr=False)
     replay: Mapping[str, Any] | None = attrs.field(default=None, repr=False, hash=False)
+    citations: tuple[Citation, ...] = attrs.field(default=(), converter=_citations, kw_only=True, repr=False)
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class ThinkingContent:
     """A model's reasoning, or its summary. It is sent back only to the model that wrote it.
 
@@ -45,25 +91,7 @@ class ThinkingContent:
     redacted: bool = False
 
 
-def _base64(data: str | bytes) -> str:
-    return data if isinstance(data, str) else base64.b64encode(data).decode()
-
-
-@attrs.frozen
-class ImageContent:
-    """An image.
-
-    Attributes:
-        data: The image in base64. Given bytes, it encodes them.
-        mime_type: For example ``image/png``.
-    """
-
-    type: ClassVar[Literal["image"]] = "image"
-    data: str = attrs.field(converter=_base64, repr=lambda data: f"<{len(data)} characters>")
-    mime_type: str
-
-
-@attrs.frozen(eq=False, repr=False, match_args=False)
+@attrs.frozen(eq=False, repr=False, match_args=False, slots=False)
 class ToolCall:
     """A model's request to run a tool.
 
@@ -81,6 +109,7 @@ class ToolCall:
         "name",
         "arguments",
     )
+    _preview: ClassVar[Preview | None] = None  # A snapshot has one of its own, which is no part of its value.
     id: str
     name: str
     _arguments: dict[str, Any] | None = attrs.field(default=None, alias="arguments")
@@ -94,9 +123,9 @@ class ToolCall:
         """The arguments; until ``complete``, a preview that is parsed when first read. Don't change them."""
         arguments = self._arguments
         if arguments is None:
-            preview = preview_json(self._raw_arguments) if self._raw_arguments else None
-            arguments = preview if isinstance(preview, dict) else {}
-            object.__setattr__(self, "_arguments", arguments)
+            raw = self._raw_arguments or ""
+            preview = preview_json(raw) if self._preview is None else self._preview.read(raw)
+            arguments = self.__dict__["_arguments"] = preview if type(preview) is dict else {}
         return arguments
 
     @property
@@ -134,5 +163,5 @@ class ServerItem:
     data: Mapping[str, Any] = attrs.field(hash=False)
 
 
-UserContent: TypeAlias = TextContent | ImageContent
+UserContent: TypeAlias = TextContent | ImageContent | FileContent
 AssistantContent: TypeAlias = TextContent | ThinkingContent | ToolCall

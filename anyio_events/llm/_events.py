@@ -1,121 +1,142 @@
-"""The twelve events of a reply."""
+"""The twelve events of a reply, and one more for callers who ask for a web search.
+
+They are msgspec structs, since one is made for every delta and those are the cheapest frozen objects to make.
+"""
 
 from __future__ import annotations
 
 import functools
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
-import attrs
+import msgspec
 
-from ._content import ToolCall
+from ._content import Search, ToolCall
 from ._messages import AssistantMessage
-from ._snapshots import Transcript
 
 
-@attrs.frozen(weakref_slot=False)
-class _Streaming:
-    # A message, or a transcript and a position in it: the writer makes events without making snapshots.
-    _partial: AssistantMessage | tuple[Transcript, int] = attrs.field(
-        alias="partial", kw_only=True, repr=False, eq=False
-    )
+class _Event(msgspec.Struct, frozen=True, rename="camel"):
+    pass
 
-    @property
-    def partial(self) -> AssistantMessage:
-        """The message as of this event. It is built when read, and never changes."""
-        partial = self._partial
-        return partial[0].at(partial[1]) if isinstance(partial, tuple) else partial
+
+class _WithPartial(_Event, frozen=True, kw_only=True):
+    # The writer gives a transcript and a position in it instead, so that an event costs no snapshot.
+    partial: AssistantMessage
+
+
+_given_partial = vars(_WithPartial)["partial"].__get__
+
+
+class _Streaming(_WithPartial, frozen=True):
+    """``partial`` is the message as of this event. It takes no part in ``==`` or in the ``repr``."""
+
+    if not TYPE_CHECKING:
+
+        @property
+        def partial(self):
+            """The message as of this event. It is built when read, and never changes."""
+            given = _given_partial(self)
+            return given[0].at(given[1]) if type(given) is tuple else given
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__struct_fields__ if name != "partial"}
+
+    def __eq__(self, other: object) -> bool:
+        return self._fields() == other._fields() if type(other) is type(self) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash((type(self), *self._fields().values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self._fields().items())})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy takes its own snapshot, not the transcript, which holds the whole reply and is still being written.
-        fields = {field.alias: getattr(self, field.alias) for field in attrs.fields(type(self))}
-        return functools.partial(type(self), **fields), ()
+        return functools.partial(type(self), **self._fields(), partial=self.partial), ()
 
 
-@attrs.frozen(weakref_slot=False)
-class StartEvent(_Streaming):
+class StartEvent(_Streaming, frozen=True):
     """Always the first event, and only once, even after retries or a failure to connect."""
 
     type: ClassVar[Literal["start"]] = "start"
 
 
-@attrs.frozen(weakref_slot=False)
-class _BlockEvent(_Streaming):
+class _BlockEvent(_Streaming, frozen=True):
     content_index: int
 
 
-@attrs.frozen(weakref_slot=False)
-class _DeltaEvent(_BlockEvent):
+class _DeltaEvent(_BlockEvent, frozen=True):
     delta: str
 
 
-@attrs.frozen(weakref_slot=False)
-class TextStartEvent(_BlockEvent):
+class TextStartEvent(_BlockEvent, frozen=True):
     """A text block starts, at ``content_index``."""
 
     type: ClassVar[Literal["text_start"]] = "text_start"
 
 
-@attrs.frozen(weakref_slot=False)
-class TextDeltaEvent(_DeltaEvent):
+class TextDeltaEvent(_DeltaEvent, frozen=True):
     """The text at ``content_index`` grows by ``delta``, which is never empty."""
 
     type: ClassVar[Literal["text_delta"]] = "text_delta"
 
 
-@attrs.frozen(weakref_slot=False)
-class TextEndEvent(_BlockEvent):
+class TextEndEvent(_BlockEvent, frozen=True):
     """The text at ``content_index`` is whole, and is ``content``."""
 
     type: ClassVar[Literal["text_end"]] = "text_end"
     content: str
 
 
-@attrs.frozen(weakref_slot=False)
-class ThinkingStartEvent(_BlockEvent):
+class ThinkingStartEvent(_BlockEvent, frozen=True):
     """A thinking block starts, at ``content_index``."""
 
     type: ClassVar[Literal["thinking_start"]] = "thinking_start"
 
 
-@attrs.frozen(weakref_slot=False)
-class ThinkingDeltaEvent(_DeltaEvent):
+class ThinkingDeltaEvent(_DeltaEvent, frozen=True):
     """The thinking at ``content_index`` grows by ``delta``, which is never empty."""
 
     type: ClassVar[Literal["thinking_delta"]] = "thinking_delta"
 
 
-@attrs.frozen(weakref_slot=False)
-class ThinkingEndEvent(_BlockEvent):
+class ThinkingEndEvent(_BlockEvent, frozen=True):
     """The thinking at ``content_index`` is whole, and is ``content``."""
 
     type: ClassVar[Literal["thinking_end"]] = "thinking_end"
     content: str
 
 
-@attrs.frozen(weakref_slot=False)
-class ToolCallStartEvent(_BlockEvent):
+class ToolCallStartEvent(_BlockEvent, frozen=True):
     """A tool call starts. Its id and name are in ``partial.content[content_index]``."""
 
     type: ClassVar[Literal["toolcall_start"]] = "toolcall_start"
 
 
-@attrs.frozen(weakref_slot=False)
-class ToolCallDeltaEvent(_DeltaEvent):
+class ToolCallDeltaEvent(_DeltaEvent, frozen=True):
     """The JSON text of the arguments at ``content_index`` grows by ``delta``, which is never empty."""
 
     type: ClassVar[Literal["toolcall_delta"]] = "toolcall_delta"
 
 
-@attrs.frozen(weakref_slot=False)
-class ToolCallEndEvent(_BlockEvent):
+class ToolCallEndEvent(_BlockEvent, frozen=True):
     """``tool_call`` is whole, and its arguments are valid JSON. A cut or malformed call never gets this event."""
 
     type: ClassVar[Literal["toolcall_end"]] = "toolcall_end"
     tool_call: ToolCall
 
 
-@attrs.frozen(weakref_slot=False)
-class DoneEvent:
+class SearchEvent(_Streaming, frozen=True):
+    """``search``, at ``search_index`` in ``partial.searches``, has started, got its queries, or finished.
+
+    It comes only if the request had a :class:`WebSearch`.
+    """
+
+    type: ClassVar[Literal["search"]] = "search"
+    search_index: int
+    search: Search
+
+
+class DoneEvent(_Event, frozen=True):
     """The terminal event of a reply that finished."""
 
     type: ClassVar[Literal["done"]] = "done"
@@ -128,8 +149,7 @@ class DoneEvent:
         return self.message
 
 
-@attrs.frozen(weakref_slot=False)
-class ErrorEvent:
+class ErrorEvent(_Event, frozen=True):
     """The terminal event of a reply that failed or was aborted. ``error`` is the message, with all that arrived."""
 
     type: ClassVar[Literal["error"]] = "error"
@@ -153,6 +173,7 @@ AssistantMessageEvent: TypeAlias = (
     | ToolCallStartEvent
     | ToolCallDeltaEvent
     | ToolCallEndEvent
+    | SearchEvent
     | DoneEvent
     | ErrorEvent
 )

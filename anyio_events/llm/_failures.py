@@ -90,10 +90,11 @@ class ReplyError(Exception):
 
         kind = _classify(status or found.status, " ".join(found.codes), message)
         retryable = kind in _TRANSIENT or (status == 409 and kind == "invalid_request")
+        advice = None if _exceeds_allowance(message) else headers.get("x-should-retry")
         failure = Failure(
             kind,
             status,
-            {"true": True, "false": False}.get(headers.get("x-should-retry", ""), retryable),
+            {"true": True, "false": False}.get(advice or "", retryable),
             _retry_after(headers, found.retry_delay),
             request_id(headers) or found.request_id,
         )
@@ -205,6 +206,16 @@ _INVALID = _any_of(
 _CALLERS_NAME = r"""(?i)\b(tool|function|parameter|property)(?: named)?:? \\?['"`][\w.-]{1,200}"""
 
 
+def _exceeds_allowance(message: str) -> bool:
+    """Whether this one request is larger than all the tokens that are allowed in a minute."""
+    if not re.search(r"(?i)tokens per min|\b[IO]?TPM\b", message):
+        return False
+    figures = re.search(r"(?i)limit:? (\d[\d,]{0,20}).{0,60}?requested:? ~?(\d[\d,]{0,20})", message)
+    if figures is not None and int(figures[2].replace(",", "")) > int(figures[1].replace(",", "")):
+        return True
+    return re.search("(?i)request (is )?too large", message) is not None
+
+
 def _classify(status: int | None, codes: str, message: str) -> FailureKind:
     message = re.sub(_CALLERS_NAME, r"\1", message)
     both = f"{codes} {message}"
@@ -212,6 +223,9 @@ def _classify(status: int | None, codes: str, message: str) -> FailureKind:
         return "auth"
     if status == 402 or re.search(_QUOTA_CODES, codes) or re.search(_QUOTA_WORDS, message):
         return "quota"
+    if _exceeds_allowance(message):
+        # Waiting can't help. A shorter prompt can, unless it is the output that is asked for that is too large.
+        return "invalid_request" if re.search("(?i)output tokens per min|OTPM", message) else "context_overflow"
     # Before overflow, because throttling also speaks of too many tokens.
     if status == 429 or re.search(_RATE, both if status in (None, 413) else codes):
         return "rate_limit"

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ._codec import from_json
 from ._content import ToolCall
+from ._event_json import require_text
 from ._events import AssistantMessageEvent, DoneEvent, ErrorEvent, StartEvent
 from ._failures import ReplyError
 from ._messages import AssistantMessage
 from ._models import Model
-from ._serialization import from_json
 from ._writer import MessageWriter
 
 
@@ -55,9 +56,3 @@ class FollowingWriter(MessageWriter):
 
     def cut(self, error: ReplyError | None) -> AssistantMessage:
         return (self.abort() if error is None else self.fail(error)).partial
-
-
-def require_text(value: object) -> str:
-    if not isinstance(value, str):
-        raise ValueError(f"expected a string, not {type(value).__name__}")
-    return value

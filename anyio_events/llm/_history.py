@@ -6,24 +6,25 @@ same prefix, as prompt caches and bound signatures need.
 
 from __future__ import annotations
 
-import hashlib
 import re
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import attrs
 
-from ._content import ImageContent, ServerItem, TextContent, ThinkingContent, ToolCall, UserContent
-from ._messages import AssistantMessage, Context, Message, ToolResultMessage
+from ._attachments import Attachments, FileRule
+from ._content import ServerItem, TextContent, ThinkingContent, ToolCall, UserContent
+from ._context import Context
+from ._frozen import replaced
+from ._messages import AssistantMessage, Message, ToolResultMessage
 from ._models import Model
+from ._tools import TOOL_NAME
 
 _INTERRUPTED = "\n\n[interrupted]"
 _NO_RESULT = "No result: the call was interrupted, or never ran."
-_NO_IMAGE = TextContent("[image left out: this model takes only text]")
 _NO_OUTPUT = (TextContent("(no output)"),)
 _NO_MESSAGE = (TextContent("(empty message)"),)
-_TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 _Part: TypeAlias = TextContent | ThinkingContent | ToolCall | ServerItem
 
@@ -52,16 +53,35 @@ class ToolResultsTurn:
 Turn: TypeAlias = UserTurn | AssistantTurn | ToolResultsTurn
 
 
-def repair_history(context: Context, model: Model, call_ids: re.Pattern[str]) -> list[Turn]:
-    repair = _Repair(context, model, call_ids)
-    turns: list[Turn] = []
-    results = _results_by_reply(context.messages)
-    for index, message in enumerate(context.messages):
-        if message.role == "user":
-            turns.append(UserTurn(repair.user_content(message.content) or _NO_MESSAGE))
-        elif message.role == "assistant":
-            turns += repair.assistant(message, results.get(index, {}))
-    return turns
+@attrs.frozen
+class RepairRules:
+    """All that a repair depends on, besides the messages.
+
+    Attributes:
+        origin: The API, the vendor and the id of the model, which alone gets its own signatures back.
+        attachments: The files that it takes.
+        odd_names: The declared tools whose names most APIs would refuse. Calls of them keep their names.
+        call_ids: The pattern of the ids of calls.
+    """
+
+    origin: tuple[str, str, str]
+    attachments: Attachments
+    odd_names: frozenset[str]
+    call_ids: str
+
+    @classmethod
+    def of(cls, context: Context, model: Model, call_ids: str, files: Sequence[FileRule]) -> RepairRules:
+        odd_names = frozenset([tool.name for tool in context.tools if not TOOL_NAME.fullmatch(tool.name)])
+        return cls((model.api, model.provider, model.id), Attachments.of(model, files), odd_names, call_ids)
+
+
+def _newest(messages: Sequence[Message]) -> int | None:
+    """The index of the user's message that is to be answered now. Replies that failed with nothing don't count."""
+    for index in reversed(range(len(messages))):
+        message = messages[index]
+        if message.role != "assistant" or message.content:
+            return index if message.role == "user" else None
+    return None
 
 
 def _results_by_reply(messages: Sequence[Message]) -> dict[int, dict[str, deque[ToolResultMessage]]]:
@@ -76,26 +96,32 @@ def _results_by_reply(messages: Sequence[Message]) -> dict[int, dict[str, deque[
     return results
 
 
-class _Repair:
-    def __init__(self, context: Context, model: Model, call_ids: re.Pattern[str]) -> None:
-        self._origin = model.api, model.provider, model.id
-        self._images = model.images is not False
-        self._declared = {tool.name for tool in context.tools}
-        self._call_ids = call_ids
+class Repair:
+    """Repairs a history, in one go or a part at a time. It remembers the ids of calls that it has given out."""
+
+    def __init__(self, rules: RepairRules) -> None:
+        self._rules = rules
+        self._call_ids = re.compile(rules.call_ids)
         self._used: set[str] = set()
-        self._remapped: Counter[str] = Counter()
+        self._remapped: dict[str, int] = {}
 
-    def user_content(self, content: Sequence[UserContent]) -> tuple[UserContent, ...]:
-        return tuple(
-            [
-                block if self._images or isinstance(block, TextContent) else _NO_IMAGE
-                for block in content
-                if isinstance(block, ImageContent) or block.text.strip()
-            ]
-        )
+    def copy(self) -> Repair:
+        return replaced(self, _used=self._used.copy(), _remapped=self._remapped.copy())
 
-    def assistant(self, message: AssistantMessage, results: dict[str, deque[ToolResultMessage]]) -> list[Turn]:
-        own = (message.api, message.provider, message.model) == self._origin
+    def turns(self, messages: Sequence[Message], *, ends_history: bool) -> list[Turn]:
+        turns: list[Turn] = []
+        results = _results_by_reply(messages)
+        newest = _newest(messages) if ends_history else None
+        sendable = self._rules.attachments.sendable
+        for index, message in enumerate(messages):
+            if message.role == "user":
+                turns.append(UserTurn(sendable(message.content, newest=index == newest) or _NO_MESSAGE))
+            elif message.role == "assistant":
+                turns += self._assistant(message, results.get(index, {}))
+        return turns
+
+    def _assistant(self, message: AssistantMessage, results: dict[str, deque[ToolResultMessage]]) -> list[Turn]:
+        own = (message.api, message.provider, message.model) == self._rules.origin
         # A reply that only failed to fit ``output_type`` is whole, and the model must see it as it wrote it.
         whole = message.failure is not None and message.failure.kind == "invalid_output"
         interrupted = message.stop_reason in ("error", "aborted", None) and not whole
@@ -104,10 +130,12 @@ class _Repair:
         for part in _in_order(message) if own and message.server_items and not interrupted else message.content:
             if isinstance(part, TextContent):
                 if part.text.strip() or (own and part.signature):
-                    parts.append(part if own or not (part.signature or part.replay) else TextContent(part.text))
+                    parts.append(
+                        part if own or not (part.signature or part.replay or part.citations) else TextContent(part.text)
+                    )
                 elif parts and isinstance(before := parts[-1], TextContent) and not before.signature:
                     # A blank block is refused, but this may be the space between two cited sentences.
-                    parts[-1] = TextContent(before.text + part.text, None, before.replay)
+                    parts[-1] = replaced(before, text=before.text + part.text)
             elif isinstance(part, ToolCall):
                 waiting = results.get(part.id)
                 result = waiting.popleft() if waiting else None
@@ -135,7 +163,7 @@ class _Repair:
     def _call(self, call: ToolCall, own: bool) -> ToolCall:
         call_id = self._unique_id(call.id)
         name = call.name
-        if name not in self._declared and not _TOOL_NAME.fullmatch(name):
+        if not TOOL_NAME.fullmatch(name) and name not in self._rules.odd_names:
             name = re.sub(r"[^a-zA-Z0-9_-]", "_", name[:64]) or "unknown"
         signature, replay = (call.signature, call.replay) if own else (None, None)
         if call.complete and (call_id, name, signature, replay) == (call.id, call.name, call.signature, call.replay):
@@ -145,7 +173,9 @@ class _Repair:
     def _unique_id(self, original: str) -> str:
         candidate = original
         while candidate in self._used or not self._call_ids.fullmatch(candidate):
-            self._remapped[original] += 1
+            import hashlib  # It is slow to import, and seldom needed.
+
+            self._remapped[original] = self._remapped.get(original, 0) + 1
             seed = f"{self._remapped[original]}:{original}".encode(errors="replace")
             candidate = hashlib.sha256(seed).hexdigest()[:9]
             if not self._call_ids.fullmatch(candidate):
@@ -156,7 +186,7 @@ class _Repair:
     def _answer(self, call: ToolCall, result: ToolResultMessage | None) -> ToolResultMessage:
         if result is None:
             return ToolResultMessage(call.id, call.name, _NO_RESULT, is_error=True)
-        content = self.user_content(result.content) or _NO_OUTPUT
+        content = self._rules.attachments.sendable(result.content, in_result=True) or _NO_OUTPUT
         if (call.id, call.name, content) == (result.tool_call_id, result.tool_name, result.content):
             return result
         return ToolResultMessage(call.id, call.name, content, result.is_error)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import re
 from collections.abc import Callable, Mapping
+from itertools import groupby
 from typing import Any, TypeVar
 
 import jiter
@@ -13,6 +15,8 @@ import msgspec
 
 T = TypeVar("T")
 
+_NUL = msgspec.Raw(b"\0")
+_LARGE_PIECE = 256 * 1024
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+(?:"|\\?\Z)', re.DOTALL)
 _CONTROLS = {chr(code): f"\\u{code:04x}" for code in range(0x20)}
 # Escapes are matched left to right, so that the second half of "\\" never starts one.
@@ -29,7 +33,25 @@ def valid_text(text: str) -> str:
     return text
 
 
+class Encoded:
+    """JSON that has been written already, in pieces. :func:`encode_json` puts it in place as it is."""
+
+    __slots__ = ("parts",)
+
+    def __init__(self, *parts: bytes) -> None:
+        self.parts = parts
+
+    def __repr__(self) -> str:
+        return f"<{sum(map(len, self.parts))} bytes of JSON>"
+
+
+class _HoldsEncoded(Exception):
+    """Leaves the quick encoder, which can't set pieces aside."""
+
+
 def _plain(value: object) -> object:
+    if isinstance(value, Encoded):
+        raise _HoldsEncoded
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"a value of type {type(value).__name__} can't be written as JSON")
@@ -42,9 +64,38 @@ def encode_json(value: object) -> bytes:
     """Write ``value`` as compact UTF-8 JSON. Lone surrogates in its strings become U+FFFD."""
     try:
         return _encode(value)
+    except (_HoldsEncoded, UnicodeEncodeError):
+        return b"".join(encode_json_parts(value))
+
+
+def encode_json_parts(value: object) -> list[bytes]:
+    """:func:`encode_json` in pieces, which are to be sent in order. A file's bytes are one piece, and aren't copied."""
+    aside: list[tuple[bytes, ...]] = []
+
+    def set_aside(item: object, mark: object) -> object:
+        if not isinstance(item, Encoded | msgspec.Raw):
+            return _plain(item)
+        aside.append(item.parts if isinstance(item, Encoded) else (bytes(item),))
+        return mark
+
+    try:
+        # No JSON holds a NUL byte, so one marks the place of each piece that is set aside.
+        between = msgspec.json.encode(value, enc_hook=lambda item: set_aside(item, _NUL)).split(b"\0")
     except UnicodeEncodeError:
-        plain = msgspec.to_builtins(value, enc_hook=_plain)
-        return valid_text(json.dumps(plain, ensure_ascii=False, separators=(",", ":"))).encode()
+        aside.clear()
+        mark = os.urandom(16).hex()
+        plain = msgspec.to_builtins(value, enc_hook=lambda item: set_aside(item, mark))
+        text = valid_text(json.dumps(plain, ensure_ascii=False, separators=(",", ":")))
+        between = text.encode().split(f'"{mark}"'.encode())
+    if not aside:
+        return between
+
+    pieces = [piece for before, parts in zip(between, [*aside, ()], strict=True) for piece in (before, *parts)]
+    joined: list[bytes] = []
+    for large, run in groupby(pieces, lambda piece: len(piece) >= _LARGE_PIECE):
+        neighbours = list(run)
+        joined += neighbours if large else [b"".join(neighbours)]
+    return joined
 
 
 def parse_model_json(text: str, *, partial: bool = False) -> Any:

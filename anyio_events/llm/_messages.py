@@ -1,7 +1,8 @@
-"""Messages, and the context that is sent to a model."""
+"""The messages of a conversation."""
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal, TypeAlias
@@ -10,7 +11,8 @@ import attrs
 
 from ._content import (
     AssistantContent,
-    ImageContent,
+    Citation,
+    Search,
     ServerItem,
     TextContent,
     ThinkingContent,
@@ -18,10 +20,16 @@ from ._content import (
     UserContent,
 )
 from ._failures import Failure, ReplyError
+from ._files import FileContent, ImageContent
 from ._json import preview_json
+from ._preview import Preview
+from ._tools import Tool
 from ._usage import Usage
 
 StopReason: TypeAlias = Literal["stop", "length", "toolUse", "error", "aborted"]
+Unfinished: TypeAlias = Literal["paused", "no_call"]
+
+_OPENING_FENCE = re.compile(r"\s*+(?:```++|~~~++)[a-zA-Z0-9]*+")
 
 
 def now() -> int:
@@ -30,7 +38,10 @@ def now() -> int:
 
 
 def _blocks(content: Any, allowed: tuple[type, ...]) -> tuple[Any, ...]:
-    items = content if isinstance(content, Iterable) and not isinstance(content, str | Mapping) else [content]
+    if type(content) is str:
+        return (TextContent(content),)
+    many = type(content) in (tuple, list) or (isinstance(content, Iterable) and not isinstance(content, str | Mapping))
+    items = content if many else [content]
     blocks = tuple([TextContent(item) if isinstance(item, str) else item for item in items])
     for block in blocks:
         if not isinstance(block, allowed):
@@ -40,7 +51,7 @@ def _blocks(content: Any, allowed: tuple[type, ...]) -> tuple[Any, ...]:
 
 
 def user_content(content: str | UserContent | Iterable[str | UserContent]) -> tuple[UserContent, ...]:
-    return _blocks(content, (TextContent, ImageContent))
+    return _blocks(content, (TextContent, ImageContent, FileContent))
 
 
 def _assistant_content(content: str | Iterable[str | AssistantContent]) -> tuple[AssistantContent, ...]:
@@ -58,7 +69,7 @@ class UserMessage:
     """What the user said.
 
     Attributes:
-        content: Text and images. A ``str`` is taken as a :class:`TextContent`.
+        content: Text, images and files. A ``str`` is taken as a :class:`TextContent`.
         timestamp: Milliseconds since the epoch. Timestamps take no part in ``==``.
     """
 
@@ -79,7 +90,7 @@ class ToolResultMessage:
     Attributes:
         tool_call_id: The id of the call.
         tool_name: The name of the tool.
-        content: Text and images for the model.
+        content: Text, images and files for the model.
         is_error: Whether the tool failed.
         details: Data for the application. It is stored, but never sent to a model.
         timestamp: Milliseconds since the epoch.
@@ -101,7 +112,7 @@ class ToolResultMessage:
         return joined_text(self.content)
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)  # so that a snapshot can copy it with ``replaced``
 class AssistantMessage:
     """A model's reply: whole, ended early, or as far as it has come.
 
@@ -120,9 +131,13 @@ class AssistantMessage:
         server_items: What the vendor did on its side, kept to be sent back.
         output: The validated value, if ``output_type=`` was given and ``stop_reason`` is ``stop``. It isn't stored.
         request_id: The vendor's id of the HTTP request, for its support. It takes no part in ``==``.
+        searches: The web searches that the vendor ran for it, or is running.
+        unfinished: Set if ``stop_reason`` is ``stop`` but the model has more to do. ``paused``: the vendor paused a
+            long turn, and goes on if the reply is sent back. ``no_call``: it stopped to call a tool, but called none.
     """
 
     role: ClassVar[Literal["assistant"]] = "assistant"
+    _preview: ClassVar[Preview | None] = None  # A snapshot has one of its own, for its first block of text.
     content: tuple[AssistantContent, ...] = attrs.field(default=(), converter=_assistant_content)
     api: str = ""
     provider: str = ""
@@ -137,6 +152,8 @@ class AssistantMessage:
     server_items: tuple[ServerItem, ...] = attrs.field(default=(), repr=False)
     output: Any = attrs.field(default=None, eq=False, repr=False)
     request_id: str | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
+    searches: tuple[Search, ...] = attrs.field(default=(), repr=False, kw_only=True)
+    unfinished: Unfinished | None = attrs.field(default=None, repr=False, kw_only=True)
 
     @property
     def text(self) -> str:
@@ -154,9 +171,20 @@ class AssistantMessage:
         return [block for block in self.content if isinstance(block, ToolCall) and block.complete]
 
     @property
+    def citations(self) -> list[Citation]:
+        """The sources of all of its text, in order. One that supports several passages is there once for each."""
+        return [citation for block in self.content if isinstance(block, TextContent) for citation in block.citations]
+
+    @property
     def output_preview(self) -> Any:
         """The text so far as partial JSON, not validated, or None. For showing structured output as it streams."""
-        return preview_json(self.text)
+        texts = [block.text for block in self.content if type(block) is TextContent]
+        text = "".join(texts)
+        fence = None if text.startswith("{") else _OPENING_FENCE.match(text)
+        start = fence.end() if fence else 0
+        if self._preview is None or len(texts) != 1:
+            return preview_json(text[start:])
+        return self._preview.read(text, start)
 
     def raise_for_error(self) -> None:
         """Raise :class:`ReplyError` if the reply failed or was aborted."""
@@ -164,59 +192,35 @@ class AssistantMessage:
             raise ReplyError(self.error_message or self.stop_reason, self.failure)
 
 
-Message: TypeAlias = UserMessage | AssistantMessage | ToolResultMessage
+def _system_content(content: str | Iterable[str | TextContent]) -> tuple[TextContent, ...]:
+    return _blocks(content, (TextContent,))
 
 
 @attrs.frozen
-class Tool:
-    """A tool, as a model sees it.
+class SystemMessage:
+    """A change to the instructions and the tools, as pi 1.12 keeps it in a history.
+
+    Before a request is sent, these are applied in order to the context's ``system_prompt`` and ``tools``.
 
     Attributes:
-        name: What the model calls it.
-        description: What it does, and when to use it.
-        parameters: The JSON Schema of its arguments.
+        content: Instructions, which are added to those before.
+        sections: Named parts that follow the instructions. A later one replaces one of that name, and None removes it.
+        tools_added: Tools that the model may call from now on.
+        tools_removed: The names of those that it no longer may.
+        timestamp: Milliseconds since the epoch.
     """
 
-    name: str
-    description: str
-    parameters: Mapping[str, Any] = attrs.field(hash=False)
+    role: ClassVar[Literal["system"]] = "system"
+    content: tuple[TextContent, ...] = attrs.field(default=(), converter=_system_content)
+    sections: Mapping[str, str | None] = attrs.field(factory=dict, hash=False)
+    tools_added: tuple[Tool, ...] = ()
+    tools_removed: tuple[str, ...] = ()
+    timestamp: int = attrs.field(factory=now, eq=False, repr=False)
 
-    def __attrs_post_init__(self) -> None:
-        if not isinstance(self.parameters, Mapping):
-            raise TypeError("parameters must be a JSON Schema, as a dict; @tool makes one from a function")
-
-
-def _messages(messages: str | Iterable[Message | str]) -> tuple[Message, ...]:
-    items = [messages] if isinstance(messages, str) else messages
-    result = tuple([UserMessage(item) if isinstance(item, str) else item for item in items])
-    for message in result:
-        if not isinstance(message, Message):
-            raise TypeError(
-                f"a message must be a UserMessage, AssistantMessage or ToolResultMessage, not {type(message).__name__}"
-            )
-    return result
+    @property
+    def text(self) -> str:
+        """Its instructions, without the sections."""
+        return "\n".join([block.text for block in self.content])
 
 
-def _tools(tools: Iterable[Tool]) -> tuple[Tool, ...]:
-    result = tuple(tools)
-    for tool in result:
-        if not isinstance(tool, Tool):
-            raise TypeError(f"a tool must be a Tool(name, description, parameters), not {type(tool).__name__}")
-    return result
-
-
-@attrs.frozen
-class Context:
-    """All that a model is given.
-
-    Attributes:
-        messages: The conversation so far.
-        system_prompt: Instructions.
-        tools: What the model may call.
-    """
-
-    messages: tuple[Message, ...] = attrs.field(converter=_messages)
-    system_prompt: str | None = attrs.field(
-        default=None, validator=attrs.validators.optional(attrs.validators.instance_of(str))
-    )
-    tools: tuple[Tool, ...] = attrs.field(default=(), converter=_tools)
+Message: TypeAlias = UserMessage | AssistantMessage | ToolResultMessage | SystemMessage

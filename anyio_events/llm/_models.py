@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias, get_args
 
 import attrs
@@ -23,6 +23,10 @@ def _url_text(url: object) -> str | None:
     return url if url is None or isinstance(url, str) else str(url)
 
 
+def _patterns(patterns: Iterable[str] | None) -> tuple[str, ...] | None:
+    return None if patterns is None else (patterns,) if isinstance(patterns, str) else tuple(patterns)
+
+
 @attrs.frozen
 class Model:
     """A model, and where to reach it. Fields left as None are filled in from its vendor's catalogue.
@@ -38,6 +42,9 @@ class Model:
         prices: What it charges.
         reasoning_levels: The levels that it accepts. Empty if it doesn't reason.
         quirks: How it differs from its API's plain behaviour. These override its vendor's.
+        files: The types of file that it takes besides images and text, such as ``application/pdf`` or ``audio/*``.
+            None leaves it to the API.
+        max_file_bytes: The size of the largest file that it takes in a request.
     """
 
     id: str
@@ -50,6 +57,8 @@ class Model:
     prices: Prices | None = attrs.field(default=None, repr=False)
     reasoning_levels: tuple[ReasoningLevel, ...] | None = attrs.field(default=None, repr=False)
     quirks: Mapping[str, Any] = attrs.field(factory=dict, repr=False, hash=False)
+    files: tuple[str, ...] | None = attrs.field(default=None, converter=_patterns, repr=False, kw_only=True)
+    max_file_bytes: int | None = attrs.field(default=None, repr=False, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         if self.base_url is not None and not self.base_url.lower().startswith(("http://", "https://")):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import PurePath
@@ -43,13 +44,13 @@ def _of_json_schema(encoded: bytes) -> Schema:
     import referencing
 
     schema = msgspec.json.decode(encoded)
-    kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+    kind: Any = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
     try:
-        kind.check_schema(schema)
+        kind.check_schema(schema, format_checker=None)
     except jsonschema.SchemaError as error:
         raise TypeError(f"not a valid JSON Schema: {error.message} - at `{error.json_path}`") from None
     # With a registry of its own, the validator never fetches a "$ref" from the network.
-    validator = kind(schema, registry=referencing.Registry())
+    validator = kind(_with_python_patterns(schema), registry=referencing.Registry())
 
     def convert(value: Any) -> Any:
         error = jsonschema.exceptions.best_match(validator.iter_errors(value))
@@ -58,6 +59,39 @@ def _of_json_schema(encoded: bytes) -> Schema:
         return value
 
     return Schema(schema, convert)
+
+
+def _with_python_patterns(schema: Any) -> Any:
+    r"""A copy for validating. JSON Schema's patterns are JavaScript's, and those that Python can't run, such as
+    ``\p{L}``, go unchecked: it is better to pass on a doubtful value than to refuse every value.
+    """
+    if isinstance(schema, list):
+        return [_with_python_patterns(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy: dict[str, Any] = {}
+    for keyword, value in schema.items():
+        if keyword in ("properties", "patternProperties", "$defs", "definitions") and isinstance(value, dict):
+            copy[keyword] = {name: _with_python_patterns(part) for name, part in value.items()}
+        elif keyword != "pattern" or not isinstance(value, str):
+            copy[keyword] = value if keyword in ("const", "enum") else _with_python_patterns(value)
+        elif (pattern := _python_pattern(value)) is not None:
+            copy[keyword] = pattern
+    if isinstance(by_pattern := copy.get("patternProperties"), dict):
+        patterns = {_python_pattern(pattern): part for pattern, part in by_pattern.items()}
+        if patterns.pop(None, None) is not None:
+            copy["additionalProperties"] = True
+        copy["patternProperties"] = patterns
+    return copy
+
+
+def _python_pattern(pattern: str) -> str | None:
+    for candidate in (pattern, re.sub(r"\(\?<(?=[^=!])", "(?P<", pattern)):
+        try:
+            return re.compile(candidate).pattern
+        except (re.error, OverflowError, FutureWarning):
+            pass
+    return None
 
 
 @lru_cache(maxsize=256)

@@ -14,26 +14,25 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
-import attrs
-
-from ._content import AssistantContent, TextContent, ThinkingContent, ToolCall
+from ._content import AssistantContent, TextContent, ToolCall
+from ._frozen import replaced
 from ._messages import AssistantMessage
-from ._unchecked import unchecked
+from ._preview import Preview
 from ._usage import Usage
 
 _position = itemgetter(0)
-_text = unchecked(TextContent)
-_message = unchecked(AssistantMessage)
 
 
 class Block:
     """One content block over time."""
 
-    __slots__ = ("_joined", "deltas", "held", "index", "kind", "positions", "versions")
+    __slots__ = ("_joined", "_preview", "delta_event", "deltas", "held", "index", "kind", "positions", "versions")
 
-    def __init__(self, index: int, position: int, empty: AssistantContent) -> None:
+    def __init__(self, index: int, position: int, empty: AssistantContent, delta_event: Any) -> None:
         self.index = index
         self.kind: type[AssistantContent] = type(empty)
+        self.delta_event = delta_event
+        self._preview = Preview()
         self.deltas: list[str] = []
         self.positions: list[int] = []  # of each delta
         self.versions = [(position, empty)]  # all but its text
@@ -61,33 +60,14 @@ class Block:
         since, version = self.versions[-1]
         if since > position:
             version = self.versions[bisect_right(self.versions, position, key=_position) - 1][1]
-        if isinstance(version, ToolCall) and version.complete:
+        if type(version) is ToolCall and version.complete:
             return version
-        text = self.text(bisect_right(self.positions, position))
-        if isinstance(version, TextContent):
-            return _text(text, version.signature, version.replay)
-        if isinstance(version, ThinkingContent):
-            return ThinkingContent(text, version.signature, version.replay, version.redacted)
-        return ToolCall(version.id, version.name, None, False, text, version.signature, version.replay)
-
-
-def _with_content(content: tuple[AssistantContent, ...], head: AssistantMessage) -> AssistantMessage:
-    return _message(
-        content,
-        head.api,
-        head.provider,
-        head.model,
-        head.usage,
-        head.stop_reason,
-        head.raw_stop_reason,
-        head.error_message,
-        head.failure,
-        head.response_id,
-        head.timestamp,
-        head.server_items,
-        head.output,
-        head.request_id,
-    )
+        positions = self.positions
+        count = len(positions)
+        text = self.text(count if count and positions[count - 1] <= position else bisect_right(positions, position))
+        if self.kind is ToolCall:
+            return replaced(version, _raw_arguments=text, _arguments=None, _preview=self._preview)
+        return replaced(version, text=text) if self.kind is TextContent else replaced(version, thinking=text)
 
 
 class Transcript:
@@ -96,25 +76,23 @@ class Transcript:
     def __init__(self, head: AssistantMessage) -> None:
         self.blocks: list[Block] = []
         self.log: list[Block | None] = []  # what each change touched; None is the head
-        self.head = head  # all but the content
+        self.head = head = replaced(head, _preview=Preview())  # all but the content
         self._make_usage: Callable[[], Usage] | None = None  # overrides the head's
         self._heads: list[tuple[int, AssistantMessage, Callable[[], Usage] | None]] = [(0, head, None)]
         self._snapshot = (0, head)
 
-    def add_block(self, empty: AssistantContent) -> Block:
-        block = Block(len(self.blocks), len(self.log) + 1, empty)
+    def add_block(self, empty: AssistantContent, delta_event: Any) -> Block:
+        block = Block(len(self.blocks), len(self.log) + 1, empty, delta_event)
         self.blocks.append(block)
         self.log.append(block)
         return block
 
     def change_block(self, block: Block, **changes: Any) -> None:
-        block.versions.append((len(self.log) + 1, attrs.evolve(block.latest, **changes)))
+        block.versions.append((len(self.log) + 1, replaced(block.latest, **changes)))
         self.log.append(block)
 
     def change_head(self, **changes: Any) -> None:
-        self.head = head = _with_content((), self.head)
-        for name, value in changes.items():
-            object.__setattr__(head, name, value)
+        self.head = replaced(self.head, **changes)
         self.change_usage(None if "usage" in changes else self._make_usage)
 
     def change_usage(self, make: Callable[[], Usage] | None) -> None:
@@ -134,14 +112,13 @@ class Transcript:
             if block is None:
                 _, message, make_usage = self._heads[bisect_right(self._heads, position, key=_position) - 1]
                 if make_usage is not None:
-                    message = _with_content((), message)
-                    object.__setattr__(message, "usage", make_usage())
+                    message = replaced(message, usage=make_usage())
             elif block.versions[0][0] > position:
                 del content[block.index :]
             elif block.index < len(content):
                 content[block.index] = block.at(position)
             else:
                 content.append(block.at(position))
-        message = _with_content(tuple(content), message)
+        message = replaced(message, content=tuple(content))
         self._snapshot = position, message
         return message

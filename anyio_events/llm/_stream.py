@@ -33,8 +33,9 @@ def _is_terminal(event: AssistantMessageEvent) -> bool:
 class AssistantMessageEventStream(EventStream[AssistantMessageEvent, AssistantMessage]):
     """The events of one reply, from ``start`` to ``done`` or ``error``. The result is the message, however it ended.
 
-    When :meth:`abort` returns on the event loop's thread, the result is set. To fill one yourself, either write
-    through :meth:`open_writer`, which keeps the protocol for you, or push ready-made events.
+    For a model's reply, the result is set when :meth:`abort` returns on the event loop's thread. To fill a stream
+    yourself, either write through :meth:`open_writer`, which keeps the protocol for you, or push ready-made events.
+    Your producer can then still write while it is being cancelled, in a ``finally`` for instance.
     """
 
     def __init__(self, *, max_buffer: float = DEFAULT_MAX_BUFFER) -> None:
@@ -48,23 +49,17 @@ class AssistantMessageEventStream(EventStream[AssistantMessageEvent, AssistantMe
         self._writer: Source | None = None
         self._last_pushed: AssistantMessageEvent | None = None
 
-    def open_writer(
-        self, model: Model, *, read_output: Callable[[str], object] | None = None, terminal_only: bool = False
-    ) -> MessageWriter:
+    def open_writer(self, model: Model, *, read_output: Callable[[str], object] | None = None) -> MessageWriter:
         """Emit ``start``, and return the :class:`MessageWriter` of the rest, made with these arguments."""
         if self._writer is not None or self._last_pushed is not None:
             raise RuntimeError("this stream has started already")
         self._writer = writer = MessageWriter(
-            model,
-            super().push,
-            wait_for_reader=self.wait_for_reader,
-            read_output=read_output,
-            terminal_only=terminal_only,
+            model, super().push, wait_for_reader=self.wait_for_reader, read_output=read_output, search_events=True
         )
         return writer
 
     def written_by(self, source: Source) -> Callable[[AssistantMessageEvent], object]:
-        """Let ``source`` write the reply, through the function that is returned. An abort ends it at once."""
+        """Let ``source`` write the reply, through the function that is returned."""
         self._writer = source
         return super().push
 
@@ -74,6 +69,10 @@ class AssistantMessageEventStream(EventStream[AssistantMessageEvent, AssistantMe
         if self._last_pushed is not None:
             return self._last_pushed.partial
         return self._writer.partial if self._writer else AssistantMessage(stop_reason=None)
+
+    def new_branch(self) -> AssistantMessageEventStream:
+        """An empty stream for :func:`tee`. If it is aborted, it ends with the message as far as it got."""
+        return AssistantMessageEventStream(max_buffer=self._max_buffer)
 
     def text_deltas(self) -> AsyncIterator[str]:
         """Iterate over the reply's text alone. Pieces that have arrived together may be joined.
@@ -97,10 +96,6 @@ class AssistantMessageEventStream(EventStream[AssistantMessageEvent, AssistantMe
         if accepted:
             self._last_pushed = event
         return accepted
-
-    def _abort(self) -> None:
-        super()._abort()
-        self._conclude(None)
 
     def _abort_event(self) -> AssistantMessageEvent:
         return self._ending(lambda writer: writer.abort())
@@ -131,8 +126,13 @@ class _TextDeltas:
     async def __anext__(self) -> str:
         events = self._events
         async for event in events:
-            if type(event) is TextDeltaEvent:
+            if type(event) is not TextDeltaEvent:
+                continue
+            if not events.unread:
                 return event.delta
+            receive = events.receive_nowait
+            rest = [each.delta for _ in range(events.unread) if type(each := receive()) is TextDeltaEvent]
+            return event.delta + "".join(rest)
         message = events.result_nowait()
         if message.stop_reason == "error" or message.failure is not None:
             message.raise_for_error()

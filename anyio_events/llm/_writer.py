@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
+import attrs
 from anyio.lowlevel import checkpoint
 
-from ._content import AssistantContent, ServerItem, TextContent, ThinkingContent, ToolCall
+from ._content import AssistantContent, Citation, Search, ServerItem, TextContent, ThinkingContent, ToolCall
 from ._events import (
     AssistantMessageEvent,
     DoneEvent,
     ErrorEvent,
+    SearchEvent,
     StartEvent,
     TextDeltaEvent,
     TextEndEvent,
@@ -27,22 +29,19 @@ from ._events import (
 )
 from ._failures import Failure, ReplyError, shorten
 from ._json import encode_json, parse_model_json, refuse_infinity, valid_text
-from ._messages import AssistantMessage, now
+from ._messages import AssistantMessage, Unfinished, now
 from ._models import Model
 from ._snapshots import Block, Transcript
-from ._unchecked import unchecked
 from ._usage import UsageTally
 
-_STARTS: dict[type, Any] = {
-    TextContent: TextStartEvent,
-    ThinkingContent: ThinkingStartEvent,
-    ToolCall: ToolCallStartEvent,
+# For each kind of block, its start event and its delta event.
+_EVENTS: dict[type, tuple[Any, Any]] = {
+    TextContent: (TextStartEvent, TextDeltaEvent),
+    ThinkingContent: (ThinkingStartEvent, ThinkingDeltaEvent),
+    ToolCall: (ToolCallStartEvent, ToolCallDeltaEvent),
 }
-_DELTAS: dict[type, Callable[..., AssistantMessageEvent]] = {
-    TextContent: unchecked(TextDeltaEvent),
-    ThinkingContent: unchecked(ThinkingDeltaEvent),
-    ToolCall: unchecked(ToolCallDeltaEvent),
-}
+# These are never changed, so every block can start from the same one.
+_NO_TEXT, _NO_THINKING = TextContent(""), ThinkingContent("")
 
 
 class MessageWriter:
@@ -57,7 +56,6 @@ class MessageWriter:
         emit: Takes each event. Without it, only the message is built.
         wait_for_reader: What :attr:`wait_for_reader` does.
         read_output: Turns the text of a finished reply into its ``output``, or raises ``ValueError``.
-        terminal_only: Make no event but the last, for callers who want only the message.
         on_end: Takes the terminal event, in place of ``emit``.
         started: The message of a ``start`` that was emitted already. None is emitted, and its timestamp stays.
         search_events: Whether :meth:`search` emits events. Only a caller who asked for a search expects them.
@@ -77,18 +75,16 @@ class MessageWriter:
         *,
         wait_for_reader: Callable[[], Awaitable[None]] = checkpoint,
         read_output: Callable[[str], object] | None = None,
-        terminal_only: bool = False,
         on_end: Callable[[DoneEvent | ErrorEvent], object] | None = None,
         started: AssistantMessage | None = None,
         search_events: bool = False,
     ) -> None:
         self.terminal = None
         self.wait_for_reader = wait_for_reader
-        self._emit: Callable[[Any], object] | None = None if terminal_only else emit
+        self._emit: Callable[[Any], object] | None = emit
         self._emit_terminal = on_end or emit
         self._search_events = search_events
         self._read_output = read_output
-        self._prices = model.prices
         timestamp = now() if started is None else started.timestamp
         head = AssistantMessage((), model.api, model.provider, model.id, stop_reason=None, timestamp=timestamp)
         self._transcript = Transcript(head)
@@ -96,9 +92,12 @@ class MessageWriter:
         self._latest: dict[Hashable, Block] = {}
         self._call_ids: set[str] = set()
         self._empty_call: Block | None = None
-        self._tally = UsageTally(self._prices)
+        self._tally = UsageTally(model.prices)
         self._stop: tuple[Literal["stop", "length", "toolUse"] | ReplyError, str | None] | None = None
+        self._paused = False
         self._server_items: list[ServerItem] = []
+        self._searches: dict[Hashable, int] = {}
+        self._before_end: list[Callable[[], object]] = []
         if started is None:
             self._announce(StartEvent)
 
@@ -109,8 +108,8 @@ class MessageWriter:
 
     @property
     def has_content(self) -> bool:
-        """Whether a block has started. From then on, the request can't be retried."""
-        return bool(self._transcript.blocks)
+        """Whether a block has started, or a search has been announced. From then on, the request can't be retried."""
+        return bool(self._transcript.blocks or (self._search_events and self._searches))
 
     @property
     def has_stop_reason(self) -> bool:
@@ -124,7 +123,7 @@ class MessageWriter:
         if delta:
             block = self._open.get(key)
             if block is None or block.kind is not TextContent:
-                block = self._start(key, TextContent(""))
+                block = self._start(key, _NO_TEXT)
             self._append(block, delta)
 
     def thinking(self, key: Hashable, delta: str | None) -> None:
@@ -132,13 +131,13 @@ class MessageWriter:
         if delta:
             block = self._open.get(key)
             if block is None or block.kind is not ThinkingContent:
-                block = self._start(key, ThinkingContent(""))
+                block = self._start(key, _NO_THINKING)
             self._append(block, delta)
 
     def start_text(self, key: Hashable) -> None:
         """Make sure that text is open at ``key``. Only needed for a block that may stay empty, but is signed."""
         if key not in self._open or self._open[key].kind is not TextContent:
-            self._start(key, TextContent(""))
+            self._start(key, _NO_TEXT)
 
     def start_thinking(self, key: Hashable, *, redacted: bool = False) -> None:
         """Make sure that thinking is open at ``key``. Only needed for a block that may stay empty, but is signed."""
@@ -172,15 +171,41 @@ class MessageWriter:
                 replay=_plain_json(replay) if replay else block.latest.replay,
             )
 
+    def cite(self, key: Hashable, citation: Citation) -> None:
+        """Give the latest text at ``key``, even an ended one, a source. With no text there, an empty one is started."""
+        block = self._latest.get(key)
+        if block is None or block.kind is not TextContent:
+            block = self._start(key, _NO_TEXT)
+        if isinstance(text := block.latest, TextContent) and not self.terminal:
+            self._transcript.change_block(block, citations=(*text.citations, _encodable(citation)))
+
+    def search(self, key: Hashable, queries: Iterable[str] = (), *, done: bool = False) -> None:
+        """Tell of the vendor's web search ``key``: that it is under way, what for, or that it is ``done``.
+
+        Searches have keys of their own, apart from those of blocks. No ``queries`` keeps those that are known.
+        """
+        if self.terminal:
+            return
+        searches = self._transcript.head.searches
+        index = self._searches.setdefault(key, len(searches))
+        before = searches[index] if index < len(searches) else None
+        asked = tuple([valid_text(query) for query in ([queries] if isinstance(queries, str) else queries) if query])
+        search = Search(asked or before.queries, done or before.done) if before else Search(asked, done)
+        if search != before:
+            self._transcript.change_head(searches=(*searches[:index], search, *searches[index + 1 :]))
+            if self._search_events:
+                self._announce(SearchEvent, index, search)
+
     def written(self, key: Hashable) -> str:
         """The text of the latest block at ``key``: for wires whose closing frames repeat what may have streamed."""
         block = self._latest.get(key)
         return "" if block is None else block.text()
 
-    def end(self, key: Hashable, *, cut: bool = False) -> None:
+    def end(self, key: Hashable, *, cut: bool = False, whole: bool = False) -> None:
         """End the block at ``key``, if one is open.
 
-        A call stays incomplete if its arguments aren't a JSON object, or if the wire says that it was ``cut``.
+        A call stays incomplete if its arguments aren't a JSON object, or if the wire says that it was ``cut``. One with
+        no arguments waits for what comes next, unless the wire says that it is ``whole``.
         """
         block = self._open.pop(key, None)
         if block is None:
@@ -191,7 +216,7 @@ class MessageWriter:
             self._announce(kind, block.index, block.text())
         elif cut:
             return
-        elif block.text().strip():
+        elif whole or block.text().strip():
             self._complete_call(block)
         elif block is self._transcript.blocks[-1]:
             # No arguments, or cut before the first byte of them? What comes next will tell.
@@ -230,7 +255,7 @@ class MessageWriter:
         """Record counts, as :class:`Usage` defines them. The latest wins, field by field; None changes nothing.
 
         ``cache_write_long`` is the part of ``cache_write`` that has the long-lived price. ``cost`` is the vendor's
-        own figure, in dollars.
+        own figure, in dollars. ``searches`` is how many web searches the vendor charges for.
         """
         tally = self._tally.updated(
             (input, output, cache_read, cache_write, cache_write_long, cost, reasoning, searches)
@@ -240,18 +265,25 @@ class MessageWriter:
             self._transcript.change_usage(tally.usage)
 
     def set_stop_reason(
-        self, reason: Literal["stop", "length", "toolUse"] | ReplyError, raw: str | None = None
+        self, reason: Literal["stop", "length", "toolUse"] | ReplyError, raw: str | None = None, *, paused: bool = False
     ) -> None:
         """Record why the model stopped, with the vendor's own word for it. Usage may still follow.
 
         Give an error for a stop that is a failure, such as a content filter's, and ``stop`` for an unknown one.
+        ``paused`` goes with ``stop``, and means that the vendor will go on if this reply is sent back to it.
         """
+        self._paused = paused
         self._stop = reason, raw and valid_text(raw)
 
     # Endings
 
+    def before_end(self, flush: Callable[[], object]) -> None:
+        """Call ``flush()`` once before any ending, while writes still count: for a decoder that holds text back."""
+        self._before_end.append(flush)
+
     def finish(self) -> DoneEvent | ErrorEvent:
         """The wire says that the reply is over: end the open blocks, and emit the terminal event."""
+        self._flush()
         if self.terminal:
             return self.terminal
         reason = self._stop[0] if self._stop else "stop"
@@ -259,13 +291,18 @@ class MessageWriter:
             return self._fail(reason, final=True)
         for key in list(self._open):
             self.end(key)
+        unfinished: Unfinished | None = None
         if reason != "length":
             self._complete_empty_call()
             calls = [block.latest for block in self._transcript.blocks if isinstance(block.latest, ToolCall)]
             if any(call.complete for call in calls):
                 reason = "toolUse"
             elif not calls:
+                unfinished = "paused" if self._paused else "no_call" if reason == "toolUse" else None
                 reason = "stop"
+        if not self._paused:
+            for key in self._searches:
+                self.search(key, done=True)
 
         output = None
         if self._read_output and reason == "length" and not self._has_calls():
@@ -275,27 +312,28 @@ class MessageWriter:
             try:
                 output = _output(self.partial, self._read_output)
             except ValueError as error:
-                return self._fail(ReplyError(f"the reply doesn't fit output_type: {error}", "invalid_output"), True)
-        return self._terminate(DoneEvent(reason, self._message(final=True, stop_reason=reason, output=output)))
+                if unfinished is None:
+                    return self._fail(ReplyError(f"the reply doesn't fit output_type: {error}", "invalid_output"), True)
+        message = self._message(final=True, stop_reason=reason, output=output, unfinished=unfinished)
+        return self._terminate(DoneEvent(reason, message))
 
     def fail(self, error: ReplyError) -> DoneEvent | ErrorEvent:
         """End with ``error(reason="error")``, keeping all that was written."""
+        self._flush()
         return self.terminal or self._fail(error, final=False)
 
     def abort(self, message: str = "the reply was aborted", failure: Failure | None = None) -> DoneEvent | ErrorEvent:
         """End with ``error(reason="aborted")``, keeping all that was written."""
+        self._flush()
         return self.terminal or self._terminate(
             ErrorEvent("aborted", self._message(False, stop_reason="aborted", error_message=message, failure=failure))
         )
 
-    def forget_attempt(self) -> None:
-        """Forget the usage, id and stop reason of an attempt that wrote no content, before a retry."""
-        self._tally = UsageTally(self._prices)
-        self._stop = None
-        self._server_items.clear()
-        self._transcript.change_head(usage=self._tally.usage(), response_id=None, request_id=None)
-
     # Internals
+
+    def _flush(self) -> None:
+        while self._before_end and not self.terminal:
+            self._before_end.pop(0)()
 
     def _has_calls(self) -> bool:
         return any(block.kind is ToolCall for block in self._transcript.blocks)
@@ -306,15 +344,17 @@ class MessageWriter:
 
     def _start(self, key: Hashable, empty: AssistantContent) -> Block:
         if self.terminal:
-            return Block(0, 0, empty)
+            return Block(0, 0, empty, None)
         self.end(key)
         self._complete_empty_call()
-        block = self._open[key] = self._latest[key] = self._transcript.add_block(empty)
-        self._announce(_STARTS[block.kind], block.index)
+        start_event, delta_event = _EVENTS[type(empty)]
+        block = self._open[key] = self._latest[key] = self._transcript.add_block(empty, delta_event)
+        self._announce(start_event, block.index)
         return block
 
     def _append(self, block: Block, delta: str) -> None:
-        if block.held or not delta.isascii():
+        # Half of a surrogate pair is neither ASCII nor printable, and these two checks are the cheapest there are.
+        if block.held or not (delta.isascii() or delta.isprintable()):
             delta = block.held + delta
             block.held = delta[-1] if "\ud800" <= delta[-1] <= "\udbff" else ""
             delta = valid_text(delta[:-1] if block.held else delta)
@@ -326,7 +366,7 @@ class MessageWriter:
         block.positions.append(position)
         transcript.log.append(block)
         if self._emit is not None:
-            self._emit(_DELTAS[block.kind]((transcript, position), block.index, delta))
+            self._emit(block.delta_event(block.index, delta, partial=(transcript, position)))
 
     def _release_held(self, block: Block) -> None:
         if block.held:
@@ -342,11 +382,13 @@ class MessageWriter:
         raw = block.text()
         try:
             arguments = {} if raw.strip() in ("", "null") else parse_model_json(raw)
+            if isinstance(arguments, str):  # Some models encode their arguments twice.
+                arguments = parse_model_json(arguments)
             refuse_infinity(arguments)
         except ValueError:
             return
         if isinstance(arguments, dict):
-            self._transcript.change_block(block, arguments=arguments, raw_arguments=raw, complete=True)
+            self._transcript.change_block(block, _arguments=arguments, _raw_arguments=raw, complete=True)
             self._announce(ToolCallEndEvent, block.index, block.latest)
 
     def _fail(self, error: ReplyError, final: bool) -> DoneEvent | ErrorEvent:
@@ -383,6 +425,14 @@ def _output(message: AssistantMessage, read: Callable[[str], object]) -> object:
         with suppress(ValueError):
             return read(message.text)
     return read(texts[-1] if texts else "")
+
+
+def _encodable(citation: Citation) -> Citation:
+    fields = attrs.asdict(citation, recurse=False)
+    cleaned: dict[str, Any] = {
+        name: valid_text(value) if isinstance(value, str) else value for name, value in fields.items()
+    }
+    return attrs.evolve(Citation(**cleaned), data=citation.data and _plain_json(citation.data))
 
 
 def _plain_json(data: Mapping[str, Any]) -> Any:

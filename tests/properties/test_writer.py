@@ -36,7 +36,6 @@ OTHERS = st.one_of(
     call("set_response_id", TEXT),
     call("set_usage", input=st.none() | st.integers(), output=st.integers(), cost=st.none() | st.floats()),
     call("set_stop_reason", st.sampled_from(["stop", "length", "toolUse", ReplyError("no", "content_filter")]), TEXT),
-    call("forget_attempt"),
 )
 RUNS = st.builds(
     lambda before, ending, after: [*before, ending, *after],
@@ -104,7 +103,6 @@ def previews_as_whole(original):
 
 
 BREAKAGES = {
-    "start after a retry": (MessageWriter, "forget_attempt", second_start, 1),
     "events after the end": (MessageWriter, "_terminate", endless, 1),
     "blocks left open at done": (MessageWriter, "finish", leaves_blocks_open, 2),
     "one shared snapshot, as in pi": (

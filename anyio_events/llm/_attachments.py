@@ -1,0 +1,151 @@
+"""Which files a model can be sent, and what is sent for the others."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import assert_never
+
+import attrs
+
+from ._content import TextContent, UserContent
+from ._failures import ReplyError
+from ._files import FileContent, ImageContent, as_image, describe, image_type, unchecked_image
+from ._media import is_text
+from ._models import Model
+
+_NO_IMAGE = TextContent("[image left out: this model takes only text]")
+
+
+@attrs.frozen
+class FileRule:
+    """Files that an API can carry, for :meth:`Request.history`.
+
+    Attributes:
+        types: A MIME type, or a pattern such as ``audio/*``.
+        inline: Whether the bytes can be in the request.
+        url: Whether the vendor fetches a URL.
+        file_id: Whether it takes the id of a file that it holds.
+        in_results: Whether such a file can be in a tool's result.
+        max_bytes: The size of the largest one that can be in the request.
+    """
+
+    types: str
+    inline: bool = attrs.field(default=True, kw_only=True)
+    url: bool = attrs.field(default=False, kw_only=True)
+    file_id: bool = attrs.field(default=False, kw_only=True)
+    in_results: bool = attrs.field(default=True, kw_only=True)
+    max_bytes: int | None = attrs.field(default=None, kw_only=True)
+
+
+class _Refused(Exception):
+    """The model can't take this. The text says why."""
+
+
+@attrs.frozen
+class Attachments:
+    """What one model takes on one wire. It holds all that its answers depend on, so equal ones answer alike."""
+
+    provider: str
+    images: bool
+    types: tuple[str, ...] | None
+    max_bytes: int | None
+    rules: tuple[FileRule, ...]
+
+    @classmethod
+    def of(cls, model: Model, rules: Sequence[FileRule]) -> Attachments:
+        return cls(model.provider, model.images is not False, model.files, model.max_file_bytes, tuple(rules))
+
+    def sendable(
+        self, content: Sequence[UserContent], *, in_result: bool = False, newest: bool = False
+    ) -> tuple[UserContent, ...]:
+        """``content`` without blank text, and with a note for each file that can't be sent.
+
+        Raises:
+            ReplyError: Such a file is in the ``newest`` message, whose author is there to hear of it.
+        """
+        blocks: list[UserContent] = []
+        for block in content:
+            if isinstance(block, TextContent):
+                if block.text and not block.text.isspace():
+                    blocks.append(block)
+                continue
+            try:
+                if isinstance(block, ImageContent):
+                    blocks.append(self._image(block) if self.images else _NO_IMAGE)
+                elif isinstance(block, FileContent):
+                    blocks.append(self._file(block, in_result))
+                else:
+                    assert_never(block)
+            except _Refused as why:
+                what = f"file {describe(block)}" if isinstance(block, FileContent) else "image"
+                if newest:
+                    raise ReplyError(f"the {what} can't be sent: {why}", "invalid_request") from None
+                blocks.append(TextContent(f"[{what} left out: {why}]"))
+        return tuple(blocks)
+
+    def _image(self, image: ImageContent) -> ImageContent:
+        try:
+            mime_type = image_type(image)
+        except ValueError as error:
+            raise _Refused(error) from None
+        rule = next(iter(self._rules_for(mime_type)), None)
+        _check_size(len(image.data) // 4 * 3 - image.data[-2:].count("="), rule.max_bytes if rule else None)
+        return image if mime_type == image.mime_type else unchecked_image(image.data, mime_type)
+
+    def _file(self, file: FileContent, in_result: bool) -> UserContent:
+        mime_type, size = file.mime_type, file.size
+        textual = is_text(mime_type)
+        if mime_type.startswith("image/") and not textual:
+            if not self.images:
+                raise _Refused("this model takes no images")
+            if size:
+                _check_size(size, self.max_bytes)
+                return self._image(as_image(file))
+            rules = self._rules_for(mime_type)
+        elif self.types is None or any(fnmatchcase(mime_type, pattern) for pattern in self.types):
+            rules = self._rules_for(mime_type)
+        else:
+            rules = []
+        usable = [rule for rule in rules if rule.in_results or not in_result]
+
+        if size is None:
+            if file.file_id is not None and file.provider != self.provider:
+                raise _Refused(f"its id belongs to {file.provider}, not to {self.provider}")
+            if any(rule.url if file.url is not None else rule.file_id for rule in usable):
+                return file
+            if usable or textual or mime_type.startswith("image/"):
+                how = "URL" if file.url is not None else "id"
+                raise _Refused(f"{self.provider} doesn't take such a file by {how}; give its bytes")
+        else:
+            rule = next((rule for rule in usable if rule.inline), None)
+            _check_size(size, self.max_bytes)
+            if textual:
+                return _text_file(file, rule)
+            if not size:
+                raise _Refused("it is empty")
+            if rule is not None:
+                _check_size(size, rule.max_bytes)
+                return file
+        where = " in a tool's result" if rules and not usable else ""
+        raise _Refused(f"this model doesn't take {mime_type}{where}")
+
+    def _rules_for(self, mime_type: str) -> list[FileRule]:
+        return [rule for rule in self.rules if fnmatchcase(mime_type, rule.types)]
+
+
+def _text_file(file: FileContent, rule: FileRule | None) -> UserContent:
+    """Every model takes text, so a text file that the API can't carry as a file goes as text."""
+    try:
+        text = file.text()
+    except ValueError:
+        raise _Refused("it isn't UTF-8 text; save it as UTF-8") from None
+    if rule is None or not text.strip():
+        return TextContent(f"[file {describe(file)}]\n{text}\n[end of file]")
+    _check_size(file.size or 0, rule.max_bytes)
+    return file
+
+
+def _check_size(size: int, limit: int | None) -> None:
+    if limit is not None and size > limit:
+        raise _Refused(f"it is too large, with {size:,} bytes, and the limit is {limit:,}")

@@ -1,0 +1,86 @@
+"""The MIME types of files, from their bytes and their names."""
+
+from __future__ import annotations
+
+import codecs
+from functools import lru_cache
+from pathlib import PurePosixPath
+
+#: How many of a file's first bytes are looked at.
+HEAD_BYTES = 3072
+
+# The libraries and browsers have several names for some types. The values are the ones that vendors take.
+_SPELLINGS = {
+    "application/ogg": "audio/ogg",
+    "audio/mp3": "audio/mpeg",
+    "audio/vnd.wave": "audio/wav",
+    "audio/wave": "audio/wav",
+    "audio/x-aiff": "audio/aiff",
+    "audio/x-flac": "audio/flac",
+    "audio/x-m4a": "audio/mp4",
+    "audio/x-wav": "audio/wav",
+    "image/jpg": "image/jpeg",
+}
+# Python's own table lacks these before 3.14, and the system's may too.
+_EXTENSIONS = {
+    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    ".flac": "audio/flac",
+    ".m4a": "audio/mp4",
+    ".md": "text/markdown",
+    ".ogg": "audio/ogg",
+    ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
+    ".webp": "image/webp",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+_TEXT_ENDINGS = ("/json", "+json", "/xml", "+xml", "/yaml", "/x-yaml", "/toml", "/javascript", "/sql", "/x-sh")
+# Their signatures are letters, so their first bytes may look like text.
+_LOOKS_LIKE_TEXT = ("application/pdf", "image/gif")
+# The first bytes of these tell only the container (zip, OLE, MP4, WebM), which many types share.
+_CONTAINERS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1aE\xdf\xa3")
+
+
+def plain_type(mime_type: str) -> str:
+    """A MIME type without its parameters, as vendors spell it."""
+    bare = mime_type.partition(";")[0].strip().lower()
+    return _SPELLINGS.get(bare, bare)
+
+
+def is_text(mime_type: str) -> bool:
+    return mime_type.startswith("text/") or mime_type.endswith(_TEXT_ENDINGS)
+
+
+def type_of_name(name: str | None) -> str | None:
+    import mimetypes
+
+    suffix = PurePosixPath(name or "").suffix.lower()
+    found = _EXTENSIONS.get(suffix) or mimetypes.guess_type(f"file{suffix}")[0]
+    return found and plain_type(found)
+
+
+@lru_cache(maxsize=256)
+def type_of_bytes(head: bytes) -> str | None:
+    import puremagic
+
+    try:
+        matches = puremagic.magic_string(head)
+    except (puremagic.PureError, ValueError):
+        return None
+    # A negative offset is a signature at the end of a file, which ``head`` isn't.
+    return next((plain_type(match.mime_type) for match in matches if match.mime_type and match.offset >= 0), None)
+
+
+def type_of_file(head: bytes, name: str | None) -> str:
+    """The bytes decide. The name tells which kind of text it is, or what a container holds."""
+    by_bytes, by_name = type_of_bytes(head), type_of_name(name)
+    if by_bytes not in _LOOKS_LIKE_TEXT and _is_utf8(head):
+        return by_name if by_name and is_text(by_name) else "text/plain"
+    if by_name and (head.startswith(_CONTAINERS) or (head[4:8] == b"ftyp" and by_name.startswith("audio/"))):
+        return by_name
+    return by_bytes or by_name or "application/octet-stream"
+
+
+def _is_utf8(head: bytes) -> bool:
+    try:
+        return "\0" not in codecs.getincrementaldecoder("utf-8")().decode(head)
+    except UnicodeDecodeError:
+        return False
