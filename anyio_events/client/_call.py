@@ -263,7 +263,8 @@ class RunningCall(Call):
             if self.ending is None:
                 sender = "model" if self._in_process else "server"
                 raise ReplyError(f"the {sender} sent nothing for {watchdog.seconds:g} seconds", "timeout")
-        except Exception as error:
+        except Exception as raised:
+            error = _lone(raised)
             if self.ending is not None and not isinstance(error, ReplyError):
                 self.raise_later(error)  # It is too late for an event to report it.
             raise self._without_secrets(ReplyError.from_exception(error)) from None
@@ -348,3 +349,10 @@ class RunningCall(Call):
 
     def _without_secrets(self, error: ReplyError) -> ReplyError:
         return ReplyError(self._shared.secrets.remove(str(error)), error.failure or Failure("internal"))
+
+
+def _lone(error: Exception) -> Exception:
+    """The exception inside a group of one. A model's task group, or its socket library's, wraps what it raises."""
+    while isinstance(error, ExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    return error

@@ -7,6 +7,7 @@ from ._responses import ServerRequest, ServerResponse
 from ._script import ScriptedReply
 from ._server import LoopbackServer
 from ._wire_check import check_wire
+from ._wrapper_check import check_wrapper
 
 __all__ = [
     "LoopbackServer",
@@ -16,5 +17,6 @@ __all__ = [
     "ServerResponse",
     "check_protocol",
     "check_wire",
+    "check_wrapper",
     "encode_reply",
 ]

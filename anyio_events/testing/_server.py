@@ -15,7 +15,7 @@ from anyio.abc import ByteStream, TaskGroup
 from anyio.lowlevel import checkpoint
 from anyio.streams.tls import TLSStream
 
-from ..core import EventStream
+from ..core import OwnedTask
 from ..llm import Model, ReplyError
 from ._connection import BareSocket, RequestParser, respond
 from ._encoders import get_encoder
@@ -77,10 +77,11 @@ class LoopbackServer:
         self._changed: anyio.Event | None = None
         self._script_error: Exception | None = None
         # Owns the server's task without a task group in the caller's, so fixtures can yield inside the block.
-        self._owner = EventStream[None, None](lambda _: False, lambda _: None)
+        self._owner = OwnedTask(self._serve)
 
     async def __aenter__(self) -> Self:
-        self._owner.running(self._serve)
+        if self._port is not None:
+            raise RuntimeError("a server can be entered only once; make a new one")
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
         self._listener.setblocking(False)
         self._port = self._listener.getsockname()[1]
@@ -149,7 +150,7 @@ class LoopbackServer:
             self._changed.set()
             self._changed = None
 
-    async def _serve(self, _: object) -> None:
+    async def _serve(self) -> None:
         async with anyio.create_task_group() as self._group:
             try:
                 while True:

@@ -1,5 +1,7 @@
 """Retries, replies that aren't streams, limits, hooks and backpressure."""
 
+import logging
+
 import anyio
 import httpx
 import pytest
@@ -7,6 +9,7 @@ import trio.testing
 
 from anyio_events import Client, Model, Usage, get_model
 from anyio_events.client import _reading
+from anyio_events.http import Http
 from anyio_events.testing import LoopbackServer, ScriptedReply, ServerResponse, check_protocol, encode_reply
 from tests.core.support import read_all
 from tests.wires.support import APIS, decode, plain_model
@@ -209,3 +212,31 @@ async def test_a_body_that_was_lost_is_not_a_silent_overflow(client, fault, kind
     async with LoopbackServer(ServerResponse(b"", 400, fault=fault)) as server:
         message = await client.complete(get_model("cerebras/m", base_url=server.url), "Hi", api_key="key")
     assert message.failure.kind == kind
+
+
+async def test_retries_are_logged_and_the_reply_has_its_own_request_id(client, caplog):
+    caplog.set_level(logging.INFO, "anyio_events")
+    busy = ServerResponse(b"busy", 503, {"retry-after": "0", "request-id": "first"})
+    async with LoopbackServer(busy, ServerResponse("fine", headers={"request-id": "second"})) as server:
+        message = await client.complete(server.model(), "Hi")
+    assert (message.text, message.request_id) == ("fine", "second")
+    [record] = [record for record in caplog.records if record.name == "anyio_events"]
+    assert record.message == "loopback/scripted failed (overloaded: 'HTTP 503: busy'); retry 1 of 2 in 0.0 seconds"
+
+
+def test_an_upload_that_goes_on_is_not_idle(monkeypatch):
+    async def post(self, url, headers, body, on_sent):
+        for _ in range(20):
+            await anyio.sleep(1)
+            on_sent()
+        await anyio.sleep_forever()
+
+    async def main():
+        started = anyio.current_time()
+        message = await Client().complete(ANTHROPIC, "Hi", idle_timeout=1.5, max_retries=0)
+        return message.failure.kind, anyio.current_time() - started
+
+    monkeypatch.setattr(Http, "post", post)
+    kind, seconds = trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
+    assert kind == "timeout"
+    assert 21.5 <= seconds < 21.7

@@ -1,11 +1,17 @@
 """A key goes to its own vendor, and nowhere else."""
 
+import html
+import json
 import logging
+from urllib.parse import quote, quote_plus
 
+import anyio
+import attrs
 import pytest
 
 from anyio_events import get_model, to_json
 from anyio_events.testing import LoopbackServer, ServerResponse
+from tests.wires.support import decode, exchange, plain_model
 
 pytestmark = pytest.mark.anyio
 
@@ -65,3 +71,71 @@ async def test_a_function_gives_a_fresh_key_for_each_attempt(client, is_async):
         await client.complete(model, "Hi", api_key=fetch if is_async else keys.pop)
         assert [request.headers["authorization"] for request in server.requests] == ["Bearer first", "Bearer second"]
         assert (await client.complete(model, "Hi", api_key=fetch if is_async else keys.pop)).failure.kind == "auth"
+
+
+PASSWORD = "p@ss/w?rd &<é>"
+
+
+@pytest.mark.parametrize("place", ["http://me:{}@{}/v1", "http://{}@{}", "http://{1}/v1?api-version=1&code={0}"])
+@pytest.mark.parametrize("status", [200, 302, 401, 404, 500])
+async def test_a_secret_in_the_address_is_removed_in_every_form(client, caplog, place, status):
+    caplog.set_level(logging.DEBUG, "anyio_events")
+    encoded = quote(PASSWORD, safe="")
+    forms = [PASSWORD, encoded, encoded.lower(), quote_plus(PASSWORD), html.escape(PASSWORD), json.dumps(PASSWORD)[1:-1]]
+
+    def echo(request):
+        forms.append(request.headers.get("authorization", encoded).removeprefix("Basic "))
+        body = json.dumps({"error": {"message": "got " + " or ".join(forms)}}).encode()
+        return ServerResponse(body, status, {"location": model.base_url, "retry-after": "0"})
+
+    async with LoopbackServer(echo, repeat=True) as server:
+        model = server.model(base_url=place.format(encoded, server.url.removeprefix("http://")))
+        message = await client.complete(model, "Hi")
+    assert server.requests
+    assert not [form for form in forms if form in f"{message.error_message} {model} {caplog.text}"]
+
+
+@pytest.mark.parametrize("password", ["hunter?two", "1?hunter", "hunter#two", "hunter/two", "a@hunter?two"])
+async def test_a_password_that_would_be_misread_is_not_sent_or_shown(password):
+    model = plain_model("openai-completions")
+    model = attrs.evolve(model, base_url=f"http://127.0.0.1:{password}@127.0.0.1:1/v1")
+    events, request = await exchange(model)
+    assert request is None
+    assert "%3F" in events[-1].error.error_message
+    assert "hunter" not in f"{events} {model}"
+
+
+async def test_a_key_function_does_not_wait_for_other_threads(client):
+    limiter = anyio.to_thread.current_default_thread_limiter()
+    borrowers = [object() for _ in range(int(limiter.available_tokens))]
+    for borrower in borrowers:
+        limiter.acquire_on_behalf_of_nowait(borrower)
+    try:
+        async with LoopbackServer("fine") as server:
+            assert (await client.complete(server.model(), "Hi", api_key=lambda: KEY, timeout=10)).text == "fine"
+    finally:
+        for borrower in borrowers:
+            limiter.release_on_behalf_of(borrower)
+
+
+@pytest.mark.parametrize("key", [f'"{KEY}"', f"'{KEY}'", KEY])
+async def test_a_key_in_quotes_is_pointed_out(key):
+    message = await decode(plain_model("anthropic-messages"), KEY.encode(), status=401, api_key=key)
+    assert ("in quotes" in message.error_message, KEY in message.error_message) == (key != KEY, False)
+
+
+@pytest.mark.parametrize(
+    ("api", "path", "said"),
+    [
+        ("openai-completions", "", "was /chat/completions; base_url may need /v1"),
+        ("openai-completions", "/v1/v1/", "base_url has /v1 twice"),
+        ("openai-completions", "/v1/chat/completions", "remove /chat/completions from"),
+        ("anthropic-messages", "/v1", "was /v1/v1/messages; remove /v1 from"),
+        ("anthropic-messages", "/x/v1/messages", "remove /v1/messages from"),
+        ("openai-responses", "/v1", "(the path was /v1/responses)"),
+        ("openai-responses", "/v1 ", "holds a space"),
+    ],
+)
+async def test_a_wrong_address_is_explained(api, path, said):
+    model = attrs.evolve(plain_model(api), base_url="http://127.0.0.1:1" + path)
+    assert said in (await decode(model, b"<p>Not found</p>" * 500, status=404)).error_message

@@ -4,7 +4,14 @@ import json
 from functools import partial
 
 import attrs
+import anyio
 import pytest
+from hypothesis import strategies as st
+from anyio_events import Usage, complete
+from anyio_events.client import FallbackModel, LimitedModel, Sentences, TransformedModel
+from anyio_events.core import OwnedTask
+from anyio_events.provider import WrapperModel
+from anyio_events.testing import check_wrapper
 from hypothesis import Phase, settings
 from hypothesis.strategies import just
 
@@ -146,3 +153,34 @@ async def test_a_stopped_reply_is_checked_against_the_protocol():
 
     with pytest.raises(AssertionError, match="start must come first"):
         await strategies.AbortPoint("abort", events=1, ticks=0).stop(without_a_start)
+
+
+class Leaky(WrapperModel):
+    async def answer(self, call):
+        OwnedTask(anyio.sleep_forever).start()
+        await call.forward(self.model)
+
+
+class Forgetful(WrapperModel):
+    async def answer(self, call):
+        call.writer.text(0, (await complete(self.model, call.request.context)).text)
+        call.writer.finish()
+
+
+class Repetitive(WrapperModel):
+    async def answer(self, call):
+        if (await call.forward(self.model)).failure:
+            await call.forward(self.model)
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_check_wrapper_passes_ours(backend):
+    check_wrapper(lambda model: LimitedModel(TransformedModel(FallbackModel(model, model), Sentences)), backend=backend)
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "fault"), [(Leaky, "still running"), (Forgetful, "usage was lost"), (Repetitive, "only one model")]
+)
+def test_check_wrapper_catches(wrapper, fault):
+    with pytest.raises(AssertionError, match=fault):
+        check_wrapper(wrapper, replies=st.just(ScriptedReply("a b", usage=Usage(1, 2), failure="server")))

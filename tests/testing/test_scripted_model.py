@@ -7,6 +7,7 @@ import pytest
 import trio.testing
 
 from anyio_events import Failure, Prices, ReplyError, TextContent, ThinkingContent, ToolCall, Usage, complete, stream
+from anyio_events.client import FallbackModel
 from anyio_events.testing import ScriptedModel, ScriptedReply, check_protocol
 
 pytestmark = pytest.mark.anyio
@@ -91,3 +92,23 @@ def test_mistakes_in_a_script_raise_at_once(fields):
 def test_importing_needs_no_test_tools():
     code = "import sys, anyio_events.testing; print({'hypothesis', 'pytest', 'trio'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+async def test_an_assert_in_a_function_fails_the_test():
+    def check(request):
+        assert request.max_tokens == 5
+
+    with pytest.raises(AssertionError, match="None == 5"):
+        await complete(ScriptedModel(check), "Hi")
+    with pytest.raises(AssertionError, match="None == 5"):
+        async with stream(FallbackModel(ScriptedModel(check), ScriptedModel("unused")), "Hi") as events:
+            seen = [event.type async for event in events]
+    assert seen == ["start", "error"]
+
+
+def test_the_idle_timeout_and_retries_apply_when_asked_for():
+    model = ScriptedModel(ScriptedReply(hang=True), ScriptedReply(failure="server"), ScriptedReply("a b", delay=9, hang=True))
+    clock = trio.testing.MockClock(autojump_threshold=0)
+    message = trio.run(lambda: complete(model, "Hi", idle_timeout=10, max_retries=5), clock=clock)
+    assert (message.text, message.stop_reason, message.failure.kind) == ("a b", "error", "timeout")
+    assert len(model.requests) == 3

@@ -1,0 +1,96 @@
+"""Transforms of text, on a model and on a stream."""
+
+from dataclasses import dataclass
+
+import anyio
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from anyio_events import TextContent, ThinkingContent, ToolCall, Usage, stream
+from anyio_events.client import Sentences, TransformedModel, transform_text
+from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply, check_protocol
+from tests.properties.support import read_all
+from tests.wires.support import APIS
+
+pytestmark = pytest.mark.anyio
+
+
+class Shout:
+    """Holds everything back."""
+
+    def __init__(self):
+        self.held = ""
+
+    def feed(self, text):
+        self.held += text
+        return ""
+
+    def flush(self):
+        return self.held.replace("a", "A")
+
+
+@pytest.fixture(params=["model", "stream"])
+def transformed(request):
+    def on_model(model, transform, **settings):
+        return stream(TransformedModel(model, transform), "Hi", **settings)
+
+    def on_stream(model, transform, **settings):
+        return transform_text(stream(model, "Hi", **settings), transform, output_type=settings.get("output_type"))
+
+    return on_model if request.param == "model" else on_stream
+
+
+@pytest.mark.parametrize("api", APIS)
+async def test_only_the_text_changes(transformed, api):
+    content = [ThinkingContent("a thought", "c2ln"), "a cat", ToolCall("c1", "add", {"a": 1}), ToolCall("c2", "now", {})]
+    async with LoopbackServer(ScriptedReply(content, usage=Usage(3, 4)), repeat=True) as server:
+        plain = (await read_all(stream(server.model(api), "Hi")))[-1].message
+        events = await read_all(transformed(server.model(api), Shout))
+    message = events[-1].message
+    assert {event.partial.text for event in events} == {"", "A cAt"}
+    assert (message.content[0], message.tool_calls, message.usage) == (plain.content[0], plain.tool_calls, plain.usage)
+
+
+@pytest.mark.parametrize("stop", ["abort", "scope", "leave", "timeout", "failure"])
+async def test_any_stop_flushes_and_keeps_the_usage(transformed, stop):
+    ending = {"failure": "server"} if stop == "failure" else {"hang": True}
+    model = ScriptedModel(ScriptedReply("a cat", usage=Usage(3, 4), **ending))
+    async with transformed(model, Shout, timeout=0.2 if stop == "timeout" else None) as events:
+        seen = [await events.receive(), await events.receive()]
+        if stop != "leave":
+            {"abort": events.abort, "scope": events.cancel_scope.cancel}.get(stop, bool)()
+            await events.result()
+    message = events.result_nowait()
+    check_protocol(seen + [event async for event in events], message)
+    assert (message.text, message.usage.input, message.usage.output) == ("A cAt", 3, 4)
+    assert (message.failure and message.failure.kind) == {"timeout": "timeout", "failure": "server"}.get(stop)
+
+
+@pytest.mark.parametrize("method", ["feed", "flush"])
+async def test_a_transform_that_raises_fails_the_reply_and_lets_nothing_through(transformed, method):
+    broken = type("Broken", (Shout,), {method: lambda *_: int("no")})
+    async with LoopbackServer(ScriptedReply(["secret", ToolCall("c", "add", {})], hang=True)) as server:
+        with anyio.fail_after(10):
+            message = (await read_all(transformed(server.model(), broken)))[-1].error
+        await server.wait_closed()
+    assert (message.content, message.failure.kind) == ((TextContent(""),), "internal")
+    assert "a transform raised ValueError" in message.error_message
+
+
+@dataclass
+class Pet:
+    kind: str
+
+
+async def test_the_output_is_read_from_the_new_text(transformed):
+    events = await read_all(transformed(ScriptedModel('{"kind": "cat"}'), Shout, output_type=Pet))
+    assert events[-1].message.output == Pet("cAt")
+
+
+@given(st.lists(st.integers(0, 60)))
+def test_sentences_do_not_depend_on_the_deltas(cuts):
+    sentences = ["Pi is 3.14. ", 'He said "no!" ', "晴れ。", "A list:\n", "Why?! ", "And so"]
+    text, edges, splitter = "".join(sentences), sorted({0, *cuts, 99}), Sentences()
+    given_out = [each for start, end in zip(edges, edges[1:], strict=False) for each in splitter.feed(text[start:end])]
+    assert [*given_out, splitter.flush()] == sentences
