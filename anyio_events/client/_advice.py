@@ -14,8 +14,8 @@ def check_address(base_url: str) -> None:
     """Refuse an address that would send the request, and its password, somewhere that the caller didn't mean."""
     if re.search(r"\s", base_url):
         raise ReplyError("base_url holds a space or a newline; remove it, or write a space as %20", "invalid_request")
-    # After a colon comes a password, unless it is a port and the address goes on with a path.
-    if re.match(r"[^/]*//[^/?#@\[]*:(?!\d*/)[^/?#@]*[/?#].*@", base_url):
+    # A colon and a later "@" enclose a password, unless the colon starts a port that a path follows.
+    if "@" in base_url and re.match(r"[^/]*//[^/?#:\[]*:(?!\d+/)[^/?#]*[/?#].*@", base_url):
         text = "the password in base_url holds '/', '?' or '#'; write these as %2F, %3F and %23"
         raise ReplyError(text, "invalid_request")
 

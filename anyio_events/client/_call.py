@@ -18,7 +18,7 @@ import logging
 import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, Unpack
+from typing import Unpack
 
 import anyio
 import attrs
@@ -30,6 +30,7 @@ from ..llm import (
     AssistantMessageEvent,
     AssistantMessageEventStream,
     Context,
+    Cost,
     ErrorEvent,
     Failure,
     MessageWriter,
@@ -37,6 +38,7 @@ from ..llm import (
     ReplyError,
     Secrets,
     StartEvent,
+    Usage,
     safe_url,
 )
 from ._credentials import from_environment, read_key
@@ -46,12 +48,13 @@ from ._question import Question
 from ._replaying import write_message
 from ._seam import Call, InProcessModel
 from ._settings import AnySettings, check_settings
-from ._transforms import Emit, Ending, TextTransform, Transformer, overruled
+from ._transforms import Emit, Ending, TextTransform, Transformer, overruled, with_message
 from ._watchdog import Watchdog
 
 _DEFAULT_IDLE_TIMEOUT = 600.0
 _DEFAULT_RETRIES = 2
 _LONGEST_WAIT = 60.0
+_FREE = Usage(cost=Cost(), final=True)
 
 _logger = logging.getLogger("anyio_events")
 _next_order = itertools.count().__next__
@@ -149,7 +152,7 @@ class RunningCall(Call):
 
     @property
     def writer(self) -> MessageWriter:
-        return self._writer or self._open_writer(self.request.model)
+        return self._writer or self._open_writer(self.request.model, self._on_writer_end)
 
     @property
     def has_content(self) -> bool:
@@ -200,7 +203,8 @@ class RunningCall(Call):
         if message.stop_reason not in ("stop", "length", "toolUse"):
             raise ValueError(f"only a reply that finished can be replayed, not one that ended in {message.stop_reason}")
         # Under its own model's name, since its signatures may go back only to that one.
-        write_message(self._open_writer(Model(message.model, message.api, message.provider)), message)
+        writer = self._open_writer(Model(message.model, message.api, message.provider), self._on_replay_end)
+        write_message(writer, message)
 
     def alive(self) -> None:
         if self._watchdog is not None:
@@ -279,7 +283,7 @@ class RunningCall(Call):
 
     # Who is writing
 
-    def _open_writer(self, model: Model) -> MessageWriter:
+    def _open_writer(self, model: Model, on_end: Callable[[Ending], None]) -> MessageWriter:
         self._take_over()
         schema = self._question.schema
         self._writer = MessageWriter(
@@ -287,8 +291,9 @@ class RunningCall(Call):
             self._emit_and_feed if self._in_process else self._emit,
             wait_for_reader=self._wait_for_reader,
             read_output=schema.read if schema else None,
-            on_end=self._on_writer_end,
+            on_end=on_end,
             started=self._shared.started,
+            search_events=self.request.web_search is not None,
         )
         return self._writer
 
@@ -329,9 +334,12 @@ class RunningCall(Call):
 
     # Endings
 
-    def _on_writer_end(self, event: Any) -> None:
-        if self._writer is not None:
+    def _on_writer_end(self, event: Ending) -> None:
+        if self._writer is not None:  # or else it has been dropped
             self._end(event)
+
+    def _on_replay_end(self, event: Ending) -> None:
+        self._end(with_message(event, attrs.evolve(event.partial, usage=_FREE)))
 
     def _end(self, event: Ending) -> Ending:
         if self.ending is None:

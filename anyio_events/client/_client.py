@@ -12,7 +12,7 @@ import attrs
 
 from ..core import uninterruptible
 from ..http import CONNECT_TIMEOUT, Http
-from ..llm import AssistantMessage, AssistantMessageEventStream, Context, Message, Model, Tool
+from ..llm import AssistantMessage, AssistantMessageEventStream, Context, Message, Model, Tool, WebSearch
 from ._call import RunningCall, Shared
 from ._exchange import Transport
 from ._question import Question, ask
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from anyio.abc import TaskGroup
 
 ContextLike: TypeAlias = Context | Iterable[Message] | str
-Tools: TypeAlias = Iterable[Tool] | None
+Tools: TypeAlias = Iterable[Tool | WebSearch] | None
 
 
 class Client:

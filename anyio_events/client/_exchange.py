@@ -22,6 +22,7 @@ from ..llm import (
     ReplyError,
     Secrets,
     encode_json,
+    encode_json_parts,
     request_id,
     safe_url,
 )
@@ -96,13 +97,17 @@ class Exchange:
             model = self._question.request.model
             _logger.info("%s/%s refused %s; asking again without it", model.provider, model.id, field)
             self._json = without_field(self._json, field)
-            self._unsigned = attrs.evolve(self._unsigned, body=encode_json(self._json))
+            self._unsigned = attrs.evolve(self._unsigned, body=encode_json_parts(self._json))
 
     async def _build(self) -> Outgoing:
         request, settings = self._question.request, self._question.settings
         if (base_url := request.model.base_url) is not None:
             self._secrets.add(url=base_url)
             check_address(base_url)
+        if not self._wire.web_search and request.web_search is not None:
+            raise ReplyError(
+                f"{self._wire.api} has no web search; remove WebSearch() from the tools", "invalid_request"
+            )
         built = self._wire.build(request)
         extra = settings.get("extra_body")
         body = merged(built.body, extra) if extra else built.body
@@ -115,7 +120,7 @@ class Exchange:
         self._optional = {path: words for path, words in built.optional.items() if not has_field(extra, path)}
         headers = {**_HEADERS, **built.headers, **environment_headers(self._vendor), **self._question.headers}
         kept = {name: value for name, value in headers.items() if value is not None}
-        return Outgoing(base_url, built.path, kept, encode_json(body), None)
+        return Outgoing(base_url, built.path, kept, encode_json_parts(body), None)
 
     async def _sign(self, outgoing: Outgoing) -> Outgoing:
         vendor, given = self._vendor, self._question.api_key
@@ -133,7 +138,7 @@ class Exchange:
             variables = " or ".join([*vendor.key_variables, *vendor.token_variables])
             raise ReplyError(f"no key for {vendor.name}: set {variables}, or pass api_key=", "auth")
 
-        outgoing = Outgoing(outgoing.base_url, outgoing.path, headers, outgoing.body, key)
+        outgoing = Outgoing(outgoing.base_url, outgoing.path, headers, outgoing.parts, key)
         self._secrets.add(key=key, headers=headers)
         if vendor.authorize is not None:
             outgoing = await vendor.authorize(outgoing)
@@ -142,7 +147,7 @@ class Exchange:
         if outgoing.key is None:
             return outgoing
         value = f"Bearer {outgoing.key}" if header == "authorization" else outgoing.key
-        return Outgoing(outgoing.base_url, outgoing.path, {header: value, **outgoing.headers}, outgoing.body, key)
+        return Outgoing(outgoing.base_url, outgoing.path, {header: value, **outgoing.headers}, outgoing.parts, key)
 
     async def _send(self, outgoing: Outgoing, writer: MessageWriter, watchdog: Watchdog) -> None:
         reply = await self._transport.http.post(outgoing.url, outgoing.headers, outgoing.body, watchdog.feed)

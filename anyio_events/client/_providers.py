@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, Self
 
 import attrs
@@ -87,15 +87,24 @@ class Outgoing:
         base_url: The model's, if it has one.
         path: The wire's.
         headers: All but the key's, with lower-case names.
-        body: The bytes to be sent.
         key: From ``api_key=`` or the vendor's variables. Whatever is here afterwards goes into the key's header.
     """
 
     base_url: str | None = attrs.field(repr=False)
     path: str
     headers: Mapping[str, str] = attrs.field(repr=False)
-    body: bytes = attrs.field(repr=False)
+    _body: bytes | Sequence[bytes] = attrs.field(alias="body", repr=False)
     key: str | None = attrs.field(repr=False)
+
+    @property
+    def body(self) -> bytes:
+        """The bytes to be sent. This copies any files in them, which :attr:`parts` doesn't."""
+        return b"".join(self.parts)
+
+    @property
+    def parts(self) -> Sequence[bytes]:
+        """The body in pieces, of which a large file is one."""
+        return (self._body,) if isinstance(self._body, bytes) else self._body
 
     @property
     def url(self) -> str:

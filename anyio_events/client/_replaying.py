@@ -10,6 +10,8 @@ from ..llm import AssistantMessage, MessageWriter, TextContent, ThinkingContent,
 
 def write_message(writer: MessageWriter, message: AssistantMessage) -> None:
     """Write all that ``message`` holds but its usage and ids, with one delta for each block, and finish."""
+    for key, search in enumerate(message.searches):
+        writer.search(key, search.queries, done=search.done)
     items = deque(message.server_items)
     for key, block in enumerate(message.content):
         while items and items[0].position <= key:
@@ -18,6 +20,8 @@ def write_message(writer: MessageWriter, message: AssistantMessage) -> None:
             case TextContent():
                 writer.start_text(key)
                 writer.text(key, block.text)
+                for citation in block.citations:
+                    writer.cite(key, citation)
             case ThinkingContent():
                 writer.start_thinking(key, redacted=block.redacted)
                 writer.thinking(key, block.thinking)
@@ -30,6 +34,6 @@ def write_message(writer: MessageWriter, message: AssistantMessage) -> None:
         writer.end(key, cut=isinstance(block, ToolCall) and not block.complete)
     for item in items:
         writer.server_item(item.data)
-    writer.set_usage(cost=0)
-    writer.set_stop_reason("length" if message.stop_reason == "length" else "stop", message.raw_stop_reason)
+    reason = "toolUse" if message.unfinished == "no_call" else "length" if message.stop_reason == "length" else "stop"
+    writer.set_stop_reason(reason, message.raw_stop_reason, paused=message.unfinished == "paused")
     writer.finish()

@@ -15,7 +15,6 @@ import attrs
 
 from ..core import uninterruptible
 from ..llm import (
-    AssistantContent,
     AssistantMessage,
     AssistantMessageEvent,
     AssistantMessageEventStream,
@@ -70,6 +69,11 @@ class Sentences:
     def flush(self) -> str:
         """Return the unfinished sentence."""
         return "".join(self._held) + self._tail
+
+
+def with_message(ending: Ending, message: AssistantMessage) -> Ending:
+    """``ending`` with another message."""
+    return DoneEvent(ending.reason, message) if isinstance(ending, DoneEvent) else ErrorEvent(ending.reason, message)
 
 
 def overruled(message: AssistantMessage, reason: Any, text: str, failure: Failure | None) -> ErrorEvent:
@@ -162,14 +166,17 @@ class Transformer:
                 writer.start_tool_call(event.content_index, call.id, call.name)
             case "text_end":
                 self._write(event.content_index, self._open.pop(event.content_index).flush())
+                original = event.partial.content[event.content_index]
+                for citation in _changed(original, writer.written(event.content_index)).citations:
+                    writer.cite(event.content_index, citation)
                 writer.end(event.content_index)
             case "thinking_end":
                 writer.end(event.content_index)
             case "toolcall_end":
-                if not writer.written(event.content_index).strip():
-                    writer.arguments(event.content_index, "{}")  # or the writer would wait to see if it was cut
                 writer.sign(event.content_index, event.tool_call.signature, event.tool_call.replay)
-                writer.end(event.content_index)
+                writer.end(event.content_index, whole=True)
+            case "search":
+                writer.search(event.search_index, event.search.queries, done=event.search.done)
 
     def _write(self, index: int, pieces: str | Iterable[str]) -> None:
         assert self._writer is not None
@@ -180,23 +187,26 @@ class Transformer:
         original, written = ending.partial, self.partial.content
         if self._error is not None:
             return overruled(attrs.evolve(original, content=written), "error", str(self._error), self._error.failure)
-        message = attrs.evolve(original, content=tuple(map(_changed, original.content, written)))
+        content = [
+            _changed(old, new.text) if isinstance(old, TextContent) and isinstance(new, TextContent) else old
+            for old, new in zip(original.content, written, strict=True)
+        ]
+        message = attrs.evolve(original, content=content)
         if original.output is not None and message.text != original.text:
             try:
                 message = attrs.evolve(message, output=self._schema.read(message.text) if self._schema else None)
             except ValueError as error:
                 text = f"the transformed reply doesn't fit output_type: {error}"
                 return overruled(message, "error", text, Failure("invalid_output"))
-        return (
-            DoneEvent(ending.reason, message) if isinstance(ending, DoneEvent) else ErrorEvent(ending.reason, message)
-        )
+        return with_message(ending, message)
 
 
-def _changed(original: AssistantContent, written: AssistantContent) -> AssistantContent:
-    if not (isinstance(original, TextContent) and isinstance(written, TextContent)) or original.text == written.text:
+def _changed(original: TextContent, text: str) -> TextContent:
+    """A signature and the offsets of citations are of the old text, so a citation comes to cover the whole block."""
+    if text == original.text:
         return original
-    # The signature was of the old text.
-    return attrs.evolve(original, text=written.text, signature=None)
+    citations = [attrs.evolve(citation, start=None, end=None) for citation in original.citations]
+    return attrs.evolve(original, text=text, signature=None, citations=citations)
 
 
 def _blame_transform(error: Exception) -> ReplyError:

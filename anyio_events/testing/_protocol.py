@@ -14,6 +14,7 @@ from ..llm import (
     AssistantMessageEvent,
     DoneEvent,
     ErrorEvent,
+    SearchEvent,
     TextContent,
     ThinkingContent,
     ToolCall,
@@ -65,7 +66,10 @@ def check_protocol(events: Iterable[AssistantMessageEvent], result: AssistantMes
             terminal = isinstance(event, DoneEvent | ErrorEvent)
             _require((event.type == "start") == (position == 0), 1, "start must come first, and only once")
             _require(terminal == (position == len(events) - 1), 1, "a terminal event must come last, and only once")
-            if position and not terminal:
+            if isinstance(event, SearchEvent):
+                shown = event.partial.searches[event.search_index : event.search_index + 1]
+                _require(shown == (event.search,), 3, "the search is not the one in the snapshot")
+            elif position and not terminal:
                 _follow(event, blocks)
             _check_snapshot(event.partial, blocks, 4 if terminal else 3)
             if isinstance(event, DoneEvent | ErrorEvent):
@@ -102,6 +106,8 @@ def _follow(event: Any, blocks: list[_Block]) -> None:
     _require(event.tool_call.complete, 5, "the call is not complete")
     try:
         arguments = parse_model_json(block.text) if block.text.strip() not in ("", "null") else {}
+        if isinstance(arguments, str):  # encoded twice
+            arguments = parse_model_json(arguments)
     except ValueError:
         arguments = None
     _require(isinstance(arguments, dict), 5, f"the deltas are not a JSON object: {block.text[:200]!r}")

@@ -77,7 +77,7 @@ class LoopbackServer:
         self._changed: anyio.Event | None = None
         self._script_error: Exception | None = None
         # Owns the server's task without a task group in the caller's, so fixtures can yield inside the block.
-        self._owner = OwnedTask(self._serve)
+        self._owner: OwnedTask
 
     async def __aenter__(self) -> Self:
         if self._port is not None:
@@ -85,7 +85,8 @@ class LoopbackServer:
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
         self._listener.setblocking(False)
         self._port = self._listener.getsockname()[1]
-        await self._owner.__aenter__()
+        self._owner = OwnedTask(self._serve)
+        self._owner.start()
         return self
 
     async def __aexit__(

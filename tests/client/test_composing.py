@@ -256,7 +256,7 @@ async def test_two_models_cannot_write_one_reply():
         for text in ("one", "two"):
             await call.forward(ScriptedModel(text))
 
-    message = (await read_all(stream(answering(twice), "Hi")))[-1].error
+    message = await complete(answering(twice), "Hi")
     assert (message.text, "only one model" in message.error_message) == ("one", True)
 
 
@@ -266,7 +266,12 @@ async def test_a_model_that_forgets_to_finish_fails():
 
 
 async def test_a_replayed_message_is_the_same_and_free():
-    content = [ThinkingContent("Hm.", "sig"), TextContent("So."), ToolCall("c1", "add", {}), ToolCall("c2", "b", {"a": 1})]
+    content = [
+        ThinkingContent("Hm.", "sig"),
+        TextContent("So."),
+        ToolCall("c1", "add", {}),
+        ToolCall("c2", "b", {"a": 1}),
+    ]
     first = await complete(ScriptedModel(ScriptedReply(content, usage=Usage(3, 4)), prices=Prices(1, 1)), "Hi")
 
     async def replay(call):

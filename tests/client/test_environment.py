@@ -127,7 +127,9 @@ def read_whole(writer, request, body):
     ],
 )
 async def test_one_whole_document_in_place_of_a_stream(body, outcome):
-    wire = Wire("w", lambda request: WireRequest("/", {}), get_wire("openai-completions").decoder, read_whole=read_whole)
+    wire = Wire(
+        "w", lambda request: WireRequest("/", {}), get_wire("openai-completions").decoder, read_whole=read_whole
+    )
     for cuts in ((), range(len(body))):
         message = await decode(HttpModel("m", wire=wire, base_url="http://127.0.0.1:1"), body, cuts=cuts)
         assert (message.failure.kind if message.failure else message.text) == outcome

@@ -81,7 +81,14 @@ PASSWORD = "p@ss/w?rd &<é>"
 async def test_a_secret_in_the_address_is_removed_in_every_form(client, caplog, place, status):
     caplog.set_level(logging.DEBUG, "anyio_events")
     encoded = quote(PASSWORD, safe="")
-    forms = [PASSWORD, encoded, encoded.lower(), quote_plus(PASSWORD), html.escape(PASSWORD), json.dumps(PASSWORD)[1:-1]]
+    forms = [
+        PASSWORD,
+        encoded,
+        encoded.lower(),
+        quote_plus(PASSWORD),
+        html.escape(PASSWORD),
+        json.dumps(PASSWORD)[1:-1],
+    ]
 
     def echo(request):
         forms.append(request.headers.get("authorization", encoded).removeprefix("Basic "))

@@ -1,6 +1,7 @@
 """Transforms of text, on a model and on a stream."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import anyio
 import pytest
@@ -43,7 +44,12 @@ def transformed(request):
 
 @pytest.mark.parametrize("api", APIS)
 async def test_only_the_text_changes(transformed, api):
-    content = [ThinkingContent("a thought", "c2ln"), "a cat", ToolCall("c1", "add", {"a": 1}), ToolCall("c2", "now", {})]
+    content = [
+        ThinkingContent("a thought", "c2ln"),
+        "a cat",
+        ToolCall("c1", "add", {"a": 1}),
+        ToolCall("c2", "now", {}),
+    ]
     async with LoopbackServer(ScriptedReply(content, usage=Usage(3, 4)), repeat=True) as server:
         plain = (await read_all(stream(server.model(api), "Hi")))[-1].message
         events = await read_all(transformed(server.model(api), Shout))
@@ -72,7 +78,8 @@ async def test_a_transform_that_raises_fails_the_reply_and_lets_nothing_through(
     broken = type("Broken", (Shout,), {method: lambda *_: int("no")})
     async with LoopbackServer(ScriptedReply(["secret", ToolCall("c", "add", {})], hang=True)) as server:
         with anyio.fail_after(10):
-            message = (await read_all(transformed(server.model(), broken)))[-1].error
+            async with transformed(server.model(), broken) as events:
+                check_protocol([event async for event in events], message := events.result_nowait())
         await server.wait_closed()
     assert (message.content, message.failure.kind) == ((TextContent(""),), "internal")
     assert "a transform raised ValueError" in message.error_message
@@ -92,5 +99,5 @@ async def test_the_output_is_read_from_the_new_text(transformed):
 def test_sentences_do_not_depend_on_the_deltas(cuts):
     sentences = ["Pi is 3.14. ", 'He said "no!" ', "晴れ。", "A list:\n", "Why?! ", "And so"]
     text, edges, splitter = "".join(sentences), sorted({0, *cuts, 99}), Sentences()
-    given_out = [each for start, end in zip(edges, edges[1:], strict=False) for each in splitter.feed(text[start:end])]
+    given_out = [each for start, end in pairwise(edges) for each in splitter.feed(text[start:end])]
     assert [*given_out, splitter.flush()] == sentences

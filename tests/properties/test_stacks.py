@@ -8,7 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anyio_events import AssistantMessageEventStream, Client, Usage, merge, stream, tee
-from anyio_events.client import ConfiguredModel, FallbackModel, LimitedModel, Sentences, TransformedModel, transform_text
+from anyio_events.client import (
+    ConfiguredModel,
+    FallbackModel,
+    LimitedModel,
+    Sentences,
+    TransformedModel,
+    transform_text,
+)
 from anyio_events.provider import WrapperModel
 from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply, check_protocol, strategies
 from tests.properties.support import read_all

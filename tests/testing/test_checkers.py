@@ -3,21 +3,26 @@
 import json
 from functools import partial
 
-import attrs
 import anyio
+import attrs
+import msgspec
 import pytest
-from hypothesis import strategies as st
-from anyio_events import Usage, complete
-from anyio_events.client import FallbackModel, LimitedModel, Sentences, TransformedModel
-from anyio_events.core import OwnedTask
-from anyio_events.provider import WrapperModel
-from anyio_events.testing import check_wrapper
 from hypothesis import Phase, settings
 from hypothesis.strategies import just
 
-from anyio_events import AssistantMessage, AssistantMessageEventStream, Model, stream
-from anyio_events.provider import MessageWriter, SSEFramer, get_wire
-from anyio_events.testing import ScriptedModel, ScriptedReply, check_protocol, check_wire, encode_reply, strategies
+from anyio_events import AssistantMessage, AssistantMessageEventStream, Model, Usage, complete, stream
+from anyio_events.client import FallbackModel, LimitedModel, Sentences, TransformedModel
+from anyio_events.core import OwnedTask
+from anyio_events.provider import MessageWriter, SSEFramer, WrapperModel, get_wire
+from anyio_events.testing import (
+    ScriptedModel,
+    ScriptedReply,
+    check_protocol,
+    check_wire,
+    check_wrapper,
+    encode_reply,
+    strategies,
+)
 
 
 def valid_events():
@@ -35,7 +40,7 @@ def without(at):
 
 
 def changed(at, **fields):
-    return lambda events: [*events[:at], attrs.evolve(events[at], **fields), *events[at + 1 :]]
+    return lambda events: [*events[:at], msgspec.structs.replace(events[at], **fields), *events[at + 1 :]]
 
 
 @pytest.mark.parametrize(
@@ -183,4 +188,4 @@ def test_check_wrapper_passes_ours(backend):
 )
 def test_check_wrapper_catches(wrapper, fault):
     with pytest.raises(AssertionError, match=fault):
-        check_wrapper(wrapper, replies=st.just(ScriptedReply("a b", usage=Usage(1, 2), failure="server")))
+        check_wrapper(wrapper, replies=just(ScriptedReply("a b", usage=Usage(1, 2), failure="server")))

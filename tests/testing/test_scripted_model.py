@@ -107,7 +107,9 @@ async def test_an_assert_in_a_function_fails_the_test():
 
 
 def test_the_idle_timeout_and_retries_apply_when_asked_for():
-    model = ScriptedModel(ScriptedReply(hang=True), ScriptedReply(failure="server"), ScriptedReply("a b", delay=9, hang=True))
+    model = ScriptedModel(
+        ScriptedReply(hang=True), ScriptedReply(failure="server"), ScriptedReply("a b", delay=9, hang=True)
+    )
     clock = trio.testing.MockClock(autojump_threshold=0)
     message = trio.run(lambda: complete(model, "Hi", idle_timeout=10, max_retries=5), clock=clock)
     assert (message.text, message.stop_reason, message.failure.kind) == ("a b", "error", "timeout")
