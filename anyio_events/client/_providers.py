@@ -136,6 +136,8 @@ class Vendor:
         custom_headers_variable: The variable that may hold more headers, as lines of ``Name: value``.
         classify: Knows the vendor's own error codes. It gets an error and the body or event that it came in (None if
             that was lost), and returns a better kind of failure, or None.
+        files: The types of file that its models take, unless its catalogue says otherwise.
+        max_file_bytes: The largest file that they take, likewise.
     """
 
     name: str
@@ -154,6 +156,8 @@ class Vendor:
     header_variables: Mapping[str, str] = attrs.field(factory=dict, hash=False)
     custom_headers_variable: str | None = None
     classify: Callable[[ReplyError, bytes | None], FailureKind | None] | None = None
+    files: tuple[str, ...] | None = None
+    max_file_bytes: int | None = None
 
     def complete(self, model: Model) -> Model:
         """``model`` with its catalogue entry, this vendor's quirks, and the address that holds now.
@@ -163,6 +167,9 @@ class Vendor:
         """
         listed = self.models().get(model.id) or model
         known = {name: getattr(listed, name) for name in _FROM_CATALOGUE if getattr(model, name) is None}
+        for name in ("files", "max_file_bytes"):
+            if name in known and known[name] is None:
+                known[name] = getattr(self, name)
         if not has_own_address(model):
             url = self._address_from_environment() or (listed is not model and listed.base_url) or self.base_url
             known["base_url"] = url and _VendorAddress(url, self.name)

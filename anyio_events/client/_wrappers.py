@@ -10,7 +10,7 @@ import attrs
 
 from ..llm import AssistantMessage, Model, ReplyError
 from ._registry import resolve_model
-from ._seam import Call, InProcessModel
+from ._seam import Call, InProcessModel, members
 from ._settings import AnySettings, check_settings
 from ._transforms import TextTransform
 
@@ -115,7 +115,7 @@ class FallbackModel(WrapperModel):
         models: Each is ``"vendor/id"``, or any model.
         when: Gets a failed message and the next model, and tells whether to ask that one. By default, it is asked
             unless it would fail alike: after a bug in a hook or a wrapper, after an overflow if its window is no
-            larger, or after an invalid or filtered request if it has the same vendor and wire.
+            larger, or after an invalid or filtered request if it has the same vendor, wire and kinds of file.
     """
 
     def __init__(self, *models: Model | str, when: Callable[[AssistantMessage, Model], bool] | None = None) -> None:
@@ -160,8 +160,12 @@ class FallbackModel(WrapperModel):
                 return ours is None or theirs is None or ours > theirs
             case "invalid_request" | "content_filter":
                 # A 404 is about the model or its address, not about what was asked.
-                return message.failure.status == 404 or (model.provider, model.api) != (message.provider, message.api)
+                return message.failure.status == 404 or not _what_it_takes(model) <= _what_it_takes(previous)
         return True
+
+
+def _what_it_takes(model: Model) -> set[object]:
+    return {(each.provider, each.api, each.images, each.files) for each in members(model)}
 
 
 def _told(message: AssistantMessage) -> str:
