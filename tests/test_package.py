@@ -1,19 +1,18 @@
 """What importing does, and what is public."""
 
-import ast
 import importlib
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[1]
+from .import_rules import find_faults
+
 PUBLIC = ["anyio_events", "anyio_events.provider", "anyio_events.agent", "anyio_events.harness", "anyio_events.testing"]
 
 
 def test_importing_loads_no_provider_and_nothing_heavy():
-    script = f"import sys, {', '.join(PUBLIC)}, anyio_events.asgi; print(*sys.modules)"
+    script = f"import sys, {', '.join(PUBLIC)}, anyio_events.asgi, anyio_events.sync; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     unwanted = {
         "anyio_events_providers",
@@ -24,23 +23,30 @@ def test_importing_loads_no_provider_and_nothing_heavy():
         "hypothesis",
         "starlette",
         "mcp",
+        "sqlalchemy",
+        "coredis",
+        "opentelemetry",
     }
     assert "anyio_events.asgi" in loaded
     assert unwanted.isdisjoint(loaded)
 
 
-def test_providers_use_only_public_names():
-    imports = [
-        (node.module, name.name)
-        for file in (ROOT / "providers" / "anyio_events_providers").rglob("*.py")
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))
-        if isinstance(node, ast.ImportFrom) and (node.module or "").partition(".")[0] == "anyio_events"
-        for name in node.names
-    ]
-    assert imports
-    for module, name in imports:
-        assert module in PUBLIC[:2]
-        assert name in importlib.import_module(module).__all__
+@pytest.mark.parametrize(
+    ("module", "line", "fault"),
+    [
+        ("anyio_events.llm._a", "from ..core import Shown", None),
+        ("anyio_events.llm._a", "from ..core import Hidden", "doesn't export it"),
+        ("anyio_events.llm._a", "from ..core._b import Shown", "doesn't export it"),
+        ("anyio_events.llm._a", "import trio", "imports trio"),
+        ("anyio_events.llm._a", "token.native_token", "token"),
+        ("anyio_events.core._b", "def late(): from . import Shown", "circle"),
+        ("anyio_events_providers.a", "from anyio_events.core import Shown", "isn't for providers"),
+    ],
+)
+def test_the_import_rules_find_each_fault(module, line, fault):
+    core = "from ._b import Hidden, Shown; __all__ = ['Shown']"
+    found = list(find_faults({"anyio_events.core.__init__": core, "anyio_events.core._b": "", module: line}))
+    assert [fault in each for each in found] == ([True] if fault else [])
 
 
 @pytest.mark.parametrize("wire", ["Anthropic", "Bedrock", "Google", "OpenAIChat", "OpenAIResponses"])
