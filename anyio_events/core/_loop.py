@@ -12,6 +12,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias, cast
 
 import anyio
@@ -102,7 +103,7 @@ class _Asyncio(Loop):
 
         super().__init__(token)
         self._loop = cast(asyncio.AbstractEventLoop, token.native_token)
-        self.current_task = asyncio.current_task
+        self.current_task = partial(asyncio.current_task, self._loop)
         self.time = self._loop.time
         self._already_cancelled = asyncio.InvalidStateError
         self._tasks: set[object] = set()  # The loop itself holds its tasks only weakly.
@@ -130,7 +131,7 @@ class _Asyncio(Loop):
 
     def cancel(self, scope: anyio.CancelScope) -> None:
         if self._loop.is_running():
-            scope.cancel()
+            scope.cancel("its block was stopped")  # Given no reason, anyio makes a slow one from the task's repr.
         else:  # between two calls of run_until_complete(), where anyio finds no loop
             self.call_from_thread(scope.cancel)
 
