@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import attrs
 import jiter
@@ -21,10 +22,17 @@ def _model(described):
     return plain_model(described["api"], described.get("model") or "unknown", _OUR_NAMES.get(vendor, vendor))
 
 
+def _in_our_terms(expected, body):
+    """The SDKs leave <think> tags in the text, and take a refusal for an answer."""
+    if tagged := re.fullmatch(r"(?s)<think>(.*?)</think>\s*(.*)", expected["text"]):
+        return {**expected, "thinking": tagged[1], "text": tagged[2]}
+    return {**expected, "stop_reason": "error"} if re.search(rb'"refusal": ?"[^"]', body) else expected
+
+
 @pytest.mark.parametrize("path", [path for api in APIS for path in recordings(api)])
 async def test_a_recorded_reply_gives_what_is_expected_however_it_is_split(path):
     described, body = load_recording(path)
-    expected = described["expected"]
+    expected = _in_our_terms(described["expected"], body)
     cuts = random.Random(path.name).sample(range(len(body)), min(len(body), 200))
     whole, _ = await exchange(_model(described), body)
     pieces, _ = await exchange(_model(described), body, cuts=cuts)

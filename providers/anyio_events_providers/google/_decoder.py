@@ -15,7 +15,7 @@ from anyio_events.provider import MessageWriter, Request, encode_json
 
 from .._shared.fields import without_none
 from ._arguments import StreamedArguments
-from ._payloads import Counts, FunctionCall, Part, parse_chunk, whole_parts
+from ._payloads import Counts, FunctionCall, Part, parse_chunk, split_chunks, whole_parts
 
 _TEXT, _CALL = "text", "call"
 _FAILURES: dict[str, FailureKind] = {
@@ -165,7 +165,17 @@ class GoogleDecoder:
             input=(counts.prompt_token_count or 0) - cached + (counts.tool_use_prompt_token_count or 0),
             output=(counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0),
             cache_read=cached,
+            reasoning=counts.thoughts_token_count or 0,
         )
+
+
+def read_whole(writer: MessageWriter, request: Request, body: bytes) -> None:
+    """Read a reply that wasn't streamed: one chunk, or the array of them that comes if ``alt=sse`` was dropped."""
+    decoder = GoogleDecoder(writer, request)
+    for payload in split_chunks(body):
+        decoder.feed(b"", payload)
+    if writer.has_content and not writer.has_stop_reason:
+        writer.set_stop_reason("stop")
 
 
 def _explained(text: str, detail: str | None) -> str:

@@ -78,3 +78,10 @@ def whole_parts(payload: bytes) -> list[dict[str, Any]]:
     candidates = _parse_whole(payload)["candidates"]
     parts: list[dict[str, Any]] = next(c for c in candidates if c and not c.get("index"))["content"]["parts"]
     return parts
+
+
+def split_chunks(body: bytes) -> list[bytes]:
+    """The payloads in a body that is one chunk, or an array of them."""
+    if not body.lstrip().startswith(b"["):
+        return [body]
+    return [bytes(raw) for raw in msgspec.json.decode(body, type=list[msgspec.Raw])]

@@ -14,6 +14,8 @@ class Quirks(msgspec.Struct, frozen=True, kw_only=True):
     gemini_thinking: Literal["level", "budget"] = "level"
     #: The budget that ``high`` stands for, which is the largest that the model takes. 32768 on Gemini 2.5 Pro.
     largest_thinking_budget: int = 24576
+    #: The budget that ``off`` stands for. 128 where 0 is refused: ``gemini-2.5-flash`` on the Gemini API.
+    smallest_thinking_budget: int = 0
     #: Whether calls and their results carry ids. False before Gemini 3.
     send_call_ids: bool = True
     #: Whether a turn's first call must be signed. If it isn't, it gets Google's placeholder. False before Gemini 3.

@@ -36,10 +36,10 @@ def build_request(request: Request) -> WireRequest:
     config = given(
         maxOutputTokens=request.max_tokens,
         temperature=request.temperature,
-        topP=options.top_p,
+        topP=request.top_p if options.top_p is None else options.top_p,
         topK=options.top_k,
-        seed=options.seed,
-        stopSequences=list(options.stop_sequences),
+        seed=request.seed if options.seed is None else options.seed,
+        stopSequences=list(options.stop_sequences or request.stop),
         thinkingConfig=_thinking(request, options, quirks),
     )
     system = [request.context.system_prompt or ""]
@@ -73,7 +73,7 @@ def _thinking(request: Request, options: GoogleOptions, quirks: Quirks) -> dict[
     level, budget = options.thinking_level, options.thinking_budget
     if (asked := request.reasoning) and level is None and budget is None:
         if quirks.gemini_thinking == "budget":
-            budget = _BUDGETS.get(asked, quirks.largest_thinking_budget)
+            budget = max(_BUDGETS.get(asked, quirks.largest_thinking_budget), quirks.smallest_thinking_budget)
             if request.max_tokens:  # thinking counts against the limit, so leave room for an answer
                 budget = min(budget, max(request.max_tokens * 3 // 4, _BUDGETS["minimal"]))
         elif request.model.reasoning_levels is None:
@@ -83,7 +83,8 @@ def _thinking(request: Request, options: GoogleOptions, quirks: Quirks) -> dict[
         else:
             level = asked
     include = options.include_thoughts
-    if include is None and (level or budget):
+    off = request.reasoning == "off" and options.thinking_budget is None
+    if include is None and (level or (budget and not off)):
         include = True
     return given(thinkingLevel=level and level.upper(), thinkingBudget=budget, includeThoughts=include)
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import attrs
 
-from anyio_events.provider import MessageWriter, encode_json, payload_parser
+from anyio_events.provider import MessageWriter, encode_json
 
+from .._shared.openai.arguments import Arguments
 from ._payloads import CallFragment, Function
 
-_parse_object = payload_parser(dict)
 _NO_FUNCTION = Function()
 
 
@@ -18,9 +18,10 @@ class _Call:
 
     index: int | None
     id: str
+    arguments: Arguments = attrs.field(init=False)
     name: str | None = None
     early: list[str] = attrs.Factory(list)  # arguments that came before the name
-    ends_in_brace: bool = False
+    fragments: int = 0
 
 
 class Calls:
@@ -40,34 +41,38 @@ class Calls:
 
         call = self._continued(index, id, name, arguments)
         if call is None:
-            self.end_latest_if_whole()
+            self._end_latest_if_whole()
             self._calls.append(call := _Call(index, id))
+            call.arguments = Arguments(self._writer, call)
         self._by_index[index] = call
         if id:
             call.id = call.id or id
             self._by_id[id] = call
 
+        call.fragments += 1
         if call.name is not None:
-            self._writer.arguments(call, arguments)
+            call.arguments.add(arguments)
         else:
             call.early.append(arguments)
             if name:
                 self._start(call, name)
-        if tail := arguments.rstrip():
-            call.ends_in_brace = tail.endswith("}")
         if fragment.extra_content:
             self._writer.sign(call, replay={"extra_content": fragment.extra_content})
 
-    def end_latest_if_whole(self) -> None:
-        """Calls may be interleaved, so only whole arguments show that one is over before the reply is."""
-        if self._calls and self._is_whole(self._calls[-1]):
-            self._writer.end(self._calls[-1])
-
-    def start_nameless(self) -> None:
-        """Keep arguments whose name never came."""
+    def close(self) -> None:
+        """No more will come. Keep what was held back, and arguments whose name never came."""
         for call in self._calls:
             if call.name is None and any(call.early):
                 self._start(call, "")
+            call.arguments.flush()
+        self._end_latest_if_whole()
+
+    def _end_latest_if_whole(self) -> None:
+        """Calls may be interleaved, so only whole arguments show that one is over before the reply is."""
+        if self._calls and self._is_whole(latest := self._calls[-1]):
+            latest.arguments.flush()
+            if self._is_whole(latest):
+                self._writer.end(latest)
 
     def _continued(self, index: int | None, id: str, name: str | None, arguments: str) -> _Call | None:
         latest = self._calls[-1] if self._calls else None
@@ -81,18 +86,16 @@ class Calls:
         if name != call.name or (id and id != call.id):
             return None
         # The same name again: a server that repeats it in every fragment, or a second call that nothing tells apart.
-        return None if not id and arguments.startswith("{") and self._is_whole(call) else call
+        if id or not arguments.startswith("{") or not self._is_whole(call):
+            return call
+        # Two calls may be alike, but then they come alike: both without an id, and in one piece.
+        return call if (call.id or call.fragments > 1) and call.arguments.repeated_by(arguments) else None
 
     def _start(self, call: _Call, name: str) -> None:
         call.name = name
         self._writer.start_tool_call(call, call.id, name)
-        self._writer.arguments(call, "".join(call.early))
+        for fragment in call.early:
+            call.arguments.add(fragment)
 
     def _is_whole(self, call: _Call) -> bool:
-        if not call.ends_in_brace:
-            return False
-        try:
-            _parse_object(self._writer.written(call).encode())
-        except ValueError:
-            call.ends_in_brace = False
-        return call.ends_in_brace
+        return call.arguments.whole() is not None

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from anyio_events import FailureKind, ReplyError
 from anyio_events.provider import MessageWriter, Request, payload_parser
 
-from .._shared.openai.parts import text_in
+from .._shared.openai.parts import refusal, text_in
 from .._shared.openai.usage import UsageReader, WireUsage
+from .._shared.quirks import read_quirks
 from ._calls import Calls
 from ._payloads import CallFragment, Choice, Chunk, Delta, Notice
+from ._quirks import Quirks
+from ._tags import ThinkTags
 from ._thinking import Thinking
 
 _parse_chunk = payload_parser(Chunk)
@@ -34,16 +38,21 @@ _FAILED: dict[str, FailureKind] = {
 
 
 class ChatDecoder:
-    """Reads the first choice. It goes by the payloads alone, whoever the vendor is."""
+    """Reads the first choice."""
 
     def __init__(self, writer: MessageWriter, request: Request) -> None:
+        quirks = read_quirks(request.model, Quirks)
         self._writer = writer
         self._thinking = Thinking(writer)
         self._calls = Calls(writer)
-        self._usage = UsageReader(writer)
+        self._usage = UsageReader(writer, long_cache=request.cache_retention == "long" and quirks.cache_control)
         self._has_id = False
         self._in_thinking = False
         self._finish_reason = ""
+        self._refused = False
+        self._tags = ThinkTags(partial(self._think, "think_tags"), self._answer)
+        if not quirks.think_tags:
+            self._tags.flush()
 
     def feed(self, name: bytes, payload: bytes, /) -> None:
         try:
@@ -78,14 +87,14 @@ class ChatDecoder:
             self._reasoning(delta)
         content = delta.content
         if content:
-            if isinstance(content, str):
-                if self._in_thinking:
-                    self._end_thinking()
-                self._writer.text(_TEXT, content)
-            else:
+            if not isinstance(content, str):
                 self._parts(content)
+            elif self._in_thinking or self._tags.state != "done":
+                self._text(content)
+            else:
+                self._writer.text(_TEXT, content)
         if delta.refusal:
-            self._text(delta.refusal)
+            self._refuse(delta.refusal)
         if delta.tool_calls or delta.function_call:
             self._tool_calls(delta)
 
@@ -107,8 +116,10 @@ class ChatDecoder:
                     self._think("content", text_in(inner))
                 case {"type": "reasoning", "summary": inner}:
                     self._think("summary", text_in(inner))
-                case str(text) | {"type": "text" | "output_text", "text": str(text)} | {"refusal": str(text)}:
+                case str(text) | {"type": "text" | "output_text", "text": str(text)}:
                     self._text(text)
+                case {"refusal": str(text)} if text:
+                    self._refuse(text)
 
     def _think(self, field: str, text: str) -> None:
         if text:
@@ -117,6 +128,17 @@ class ChatDecoder:
             self._thinking.write(field, text)
 
     def _text(self, text: str) -> None:
+        if self._tags.state == "done":
+            self._answer(text)
+        else:
+            self._tags.feed(text)
+
+    def _refuse(self, text: str) -> None:
+        self._refused = True
+        self._tags.flush()
+        self._answer(text)
+
+    def _answer(self, text: str) -> None:
         if text:
             self._end_thinking()
             self._writer.text(_TEXT, text)
@@ -130,13 +152,15 @@ class ChatDecoder:
         for fragment in delta.tool_calls or [CallFragment(function=delta.function_call)]:
             if fragment:
                 if fragment.function and fragment.function.name:
+                    self._tags.flush()
                     self._end_thinking()
                     self._writer.end(_TEXT)
                 self._calls.feed(fragment)
 
     def _rest_of_choice(self, choice: Choice, chunk: Chunk) -> None:
         # Perplexity repeats all the text so far in "message". Some servers that can't stream put it only there.
-        if choice.message and not self._writer.has_content and (choice.finish_reason or not choice.delta):
+        streamed = self._writer.has_content or self._tags.has_begun
+        if choice.message and not streamed and (choice.finish_reason or not choice.delta):
             self._delta(choice.message)
         self._usage_and_error(choice.usage, choice.error)
         if choice.finish_reason and not chunk.error:
@@ -154,6 +178,7 @@ class ChatDecoder:
         raw = native if native.lower() in _FAILED else raw
         word = self._finish_reason = raw.lower()
         if word in _FAILED:
+            self._tags.flush()
             error = ReplyError(f"the server ended the reply with the finish reason {raw!r}", _FAILED[word])
             self._writer.set_stop_reason(error, raw)
             if _FAILED[word] != "content_filter":
@@ -162,14 +187,28 @@ class ChatDecoder:
         if not self._writer.has_stop_reason:
             self._close_content()
         calls = word in ("tool_calls", "function_call")
-        self._writer.set_stop_reason("length" if word in _CUT else "toolUse" if calls else "stop", raw)
+        if self._refused:
+            self._writer.set_stop_reason(refusal(self._writer.partial.text), raw)
+        else:
+            self._writer.set_stop_reason("length" if word in _CUT else "toolUse" if calls else "stop", raw)
 
     def _close_content(self) -> None:
+        self._tags.flush()
         self._thinking.attach_replay()
-        self._calls.start_nameless()
-        self._calls.end_latest_if_whole()
+        self._calls.close()
 
     def _finish(self) -> None:
         if self._finish_reason not in _FAILED:
             self._close_content()
+        if self._refused and not self._writer.has_stop_reason:
+            self._writer.set_stop_reason(refusal(self._writer.partial.text))
         self._writer.finish()
+
+
+def read_whole(writer: MessageWriter, request: Request, body: bytes) -> None:
+    """Read a completion that wasn't streamed, which is a chunk with ``message`` in place of ``delta``."""
+    if not any(choice and choice.message for choice in _parse_chunk(body).choices or ()):
+        raise ValueError("it has no message")
+    decoder = ChatDecoder(writer, request)
+    decoder.feed(b"", body)
+    decoder.feed(b"", b"[DONE]")

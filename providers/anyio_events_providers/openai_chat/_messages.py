@@ -91,7 +91,8 @@ def _reasoning(thoughts: Sequence[ThinkingContent], text: str | None, quirks: Qu
     replays = [block.replay for block in thoughts if block.replay]
     if quirks.reasoning_replay == "never":
         return {}
-    if quirks.reasoning_replay == "think_tags":
+    came_in_tags = any(replay.get("field") == "think_tags" for replay in replays)
+    if quirks.reasoning_replay == "think_tags" or (came_in_tags and quirks.reasoning_replay == "as_received"):
         return {"content": f"<think>{thinking}</think>{text or ''}"} if thinking else {}
 
     sent: dict[str, Any] = {"reasoning_content": thinking} if quirks.reasoning_replay == "always" else {}

@@ -14,6 +14,10 @@ class Quirks(CommonQuirks, frozen=True, kw_only=True):
     max_tokens_field: Literal["max_completion_tokens", "max_tokens"] | None = "max_completion_tokens"
     #: The name of the seed. Mistral: ``random_seed``.
     seed_field: str = "seed"
+    #: Whether it takes a seed. False for DeepSeek and Z.ai.
+    seed: bool = True
+    #: Whether it takes ``stop``. False for the o-series, GPT-5 and later, and Grok's reasoning models.
+    stop: bool = True
     #: Whether usage is asked for with ``stream_options``. Mistral sends it unasked.
     stream_usage: bool = True
     #: Ask for arguments to be streamed, with ``tool_stream``: Z.ai, from GLM 4.6.
@@ -38,6 +42,8 @@ class Quirks(CommonQuirks, frozen=True, kw_only=True):
     reasoning_with_tools: bool = True
     #: False where a forced tool is refused while reasoning is on (DeepSeek). Reasoning is then turned off.
     reasoning_with_forced_tool: bool = True
+    #: Whether a reply that opens with ``<think>`` is thinking up to ``</think>``. If not, the tags stay in the text.
+    think_tags: bool = True
     #: How the model's own past thinking goes back.
     #:
     #: - ``as_received``: in the field that it came in.

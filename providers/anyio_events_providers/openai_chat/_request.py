@@ -31,21 +31,30 @@ def build_request(request: Request) -> WireRequest:
         stream=True,
         stream_options={"include_usage": True} if quirks.stream_usage else None,
         store=False if quirks.store else None,
-        temperature=fields.temperature(request, quirks, effort),
         response_format=chat_format(asked),
         reasoning_format=quirks.reasoning_format,
-        top_p=options.top_p,
-        stop=options.stop,
         verbosity=options.verbosity,
         service_tier=options.service_tier,
-        **{quirks.seed_field: options.seed},
+        **_sampling_fields(request, quirks, options, effort),
         **_tool_fields(request, quirks, options),
         **_reasoning_fields(level, effort, quirks),
-        **fields.cache_fields(request, quirks),
+        **fields.cache_fields(request, quirks, longest_ttl="30m"),
     )
     if quirks.max_tokens_field and request.max_tokens is not None:
         body[quirks.max_tokens_field] = request.max_tokens
     return WireRequest("/chat/completions", body, fields.session_headers(request, quirks))
+
+
+def _sampling_fields(
+    request: Request, quirks: Quirks, options: OpenAIChatOptions, effort: str | None
+) -> dict[str, Any]:
+    """The common settings go where the model takes them. The wire's own options always go, and win."""
+    return {
+        **fields.sampling(request, quirks, effort),
+        "stop": list(request.stop) if request.stop and quirks.stop else None,
+        quirks.seed_field: request.seed if quirks.seed else None,
+        **without_none(top_p=options.top_p, stop=options.stop, **{quirks.seed_field: options.seed}),
+    }
 
 
 def _tool_fields(request: Request, quirks: Quirks, options: OpenAIChatOptions) -> dict[str, Any]:
@@ -72,7 +81,8 @@ def _reasoning_level(request: Request, quirks: Quirks, options: OpenAIChatOption
             text = f"{request.model.id} can't reason and use tools on openai-completions; use api='openai-responses'"
             raise ReplyError(text, "invalid_request")
         return "off"
-    return level if quirks.reasoning_with_forced_tool or not forces_a_call(request.tool_choice) else "off"
+    forced = forces_a_call(fields.tool_choice(request, quirks))
+    return "off" if forced and not quirks.reasoning_with_forced_tool else level
 
 
 def _reasoning_fields(level: str | None, effort: str | None, quirks: Quirks) -> dict[str, Any]:

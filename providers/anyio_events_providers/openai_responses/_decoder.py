@@ -8,15 +8,16 @@ from typing import Any
 from anyio_events import ReplyError
 from anyio_events.provider import MessageWriter, Request, payload_parser
 
-from .._shared.openai.parts import text_in
+from .._shared.openai.parts import refusal, text_in
 from .._shared.openai.usage import UsageReader
 from .._shared.quirks import read_quirks
-from ._items import Item, Reasoning, Streamed, new_item
+from ._items import Item, Message, Reasoning, Streamed, new_item
 from ._payloads import Event, Response
 from ._quirks import Quirks
 from ._request import output_limit
 
 _parse_event = payload_parser(Event)
+_parse_response = payload_parser(Response)
 
 #: The kind of item that each family of events writes to. That of ``content_part`` depends on the part.
 _FAMILIES = {
@@ -37,7 +38,9 @@ class ResponsesDecoder:
         quirks = read_quirks(request.model, Quirks)
         self._unreported_limit = None if quirks.reports_length else output_limit(request, quirks)
         self._writer = writer
-        self._usage = UsageReader(writer)
+        self._usage = UsageReader(
+            writer, long_cache=(request.cache_retention, quirks.long_cache_form) == ("long", "ttl")
+        )
         self._by_kind: defaultdict[str, list[Item]] = defaultdict(list)
         self._by_place: dict[tuple[str, int | str | None], Item] = {}
         self._latest: Item | None = None
@@ -57,7 +60,7 @@ class ResponsesDecoder:
             index = event.output_index
             same_item = index == last.output_index and (index is not None or event.item_id == last.item_id)
             if same_item and event.type == last.type:
-                item.write(event.delta)
+                item.add(event.delta)
                 return
         self._current = None
 
@@ -73,7 +76,7 @@ class ResponsesDecoder:
             if step == "error" or (event.error and step not in _ENDINGS):
                 raise ReplyError.from_payload(payload)
             if family:
-                self._response(step, event.response or Response(), event.error)
+                self.response(step, event.response or Response(), event.error)
 
     def _content(self, kind: str, family: str, step: str, event: Event) -> None:
         text = text_in(event.delta if step == "delta" else event.part or event.text or event.refusal or event.arguments)
@@ -83,10 +86,12 @@ class ResponsesDecoder:
         assert isinstance(item, Streamed)
         if isinstance(item, Reasoning) and not item.shows(summary="summary" in family):
             return
+        if isinstance(item, Message) and family == "response.refusal":
+            item.refused = True
         if step != "delta":
             item.part(event.summary_index or event.content_index or 0, text, finished=step == "done")
             return
-        item.write(text)
+        item.add(text)
         if kind != "reasoning" and event.type:
             self._current = item, event
 
@@ -123,7 +128,8 @@ class ResponsesDecoder:
         self._by_place.update({(kind, place): item for place in (index, id) if place is not None})
         return item
 
-    def _response(self, step: str, response: Response, error: object) -> None:
+    def response(self, step: str, response: Response, error: object = None) -> None:
+        """Take the whole response, as the event ``response.<step>`` gives it."""
         self._writer.set_response_id(response.id)
         if response.usage:
             self._usage.read(response.usage)
@@ -140,7 +146,9 @@ class ResponsesDecoder:
             self._writer.set_stop_reason(failure, status)
             raise failure  # so that it can be retried
         reason = response.incomplete_details and response.incomplete_details.reason
-        if status != "incomplete":
+        if any(isinstance(item, Message) and item.refused for item in self._by_kind["message"]):
+            self._writer.set_stop_reason(refusal(self._writer.partial.text), response.status or status)
+        elif status != "incomplete":
             cut = self._unreported_limit and self._writer.partial.usage.output >= self._unreported_limit
             self._writer.set_stop_reason("length" if cut else "stop", response.status or status)
         elif reason == "content_filter":
@@ -157,6 +165,14 @@ class ResponsesDecoder:
         for data, kind, id in listed:
             item = self._by_place.get((kind, id)) or next(unnamed.get(kind, iter(())), None)
             _close(item or self._add(kind, None, id), data)
+
+
+def read_whole(writer: MessageWriter, request: Request, body: bytes) -> None:
+    """Read a response that wasn't streamed, which is what the last event of a stream holds."""
+    response = _parse_response(body)
+    if response.output is None or response.status not in (None, *_ENDINGS):
+        raise ValueError("it isn't a finished response")
+    ResponsesDecoder(writer, request).response("completed", response)
 
 
 def _kind_and_id(data: dict[str, Any]) -> tuple[str, str | None]:

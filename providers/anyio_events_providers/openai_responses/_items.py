@@ -6,6 +6,7 @@ from typing import Any
 
 from anyio_events.provider import MessageWriter, encode_json
 
+from .._shared.openai.arguments import Arguments
 from .._shared.openai.parts import text_in
 
 
@@ -38,7 +39,12 @@ class Streamed(Item):
         self._finished_length = 0
 
     def write(self, delta: str) -> None:
+        """Add text that is known to be new."""
         raise NotImplementedError
+
+    def add(self, delta: str) -> None:
+        """Take a delta as the server sent it."""
+        self.write(delta)
 
     def part(self, index: object, text: str, *, finished: bool) -> None:
         """Take all the text so far of one of the item's parts."""
@@ -61,6 +67,7 @@ class Message(Streamed):
     def __init__(self, writer: MessageWriter, kind: str) -> None:
         super().__init__(writer, kind)
         self.started = False
+        self.refused = False
         self._replay: dict[str, Any] = {}
 
     def write(self, delta: str) -> None:
@@ -69,7 +76,12 @@ class Message(Streamed):
             self.started = True
             self._writer.sign(self, replay=self._replay)
 
+    add = write  # spares each delta a call
+
     def open(self, data: dict[str, Any]) -> None:
+        parts = data.get("content")
+        if isinstance(parts, list) and any(isinstance(part, dict) and part.get("refusal") for part in parts):
+            self.refused = True
         self._replay |= _given(data, "id", "phase")
         self._catch_up(text_in(data.get("content")))
 
@@ -129,10 +141,14 @@ class Call(Streamed):
     def __init__(self, writer: MessageWriter, kind: str) -> None:
         super().__init__(writer, kind)
         self._early: list[str] | None = []  # arguments that came before the name; None once it has
+        self._arguments = Arguments(writer, self)
 
     def write(self, delta: str) -> None:
+        self._arguments.write(delta)
+
+    def add(self, delta: str) -> None:
         if self._early is None:
-            self._writer.arguments(self, delta)
+            self._arguments.add(delta)
         else:
             self._early.append(delta)
 
@@ -148,13 +164,15 @@ class Call(Streamed):
 
     def close(self, data: dict[str, Any]) -> None:
         self._update(data)
+        self._arguments.flush()
         self._writer.end(self, cut=data.get("status") == "incomplete")
 
     def _update(self, data: dict[str, Any]) -> None:
         if (early := self._early) is not None:
             self._early = None
             self._writer.start_tool_call(self, str(data.get("call_id") or ""), str(data.get("name") or ""))
-            self.write("".join(early))
+            for delta in early:
+                self.add(delta)
         self._writer.sign(self, replay=_given(data, "id", "namespace", "caller"))
         arguments = data.get("arguments")
         if arguments and (arguments != "{}" or self.done):  # at first, "{}" is only a placeholder

@@ -15,10 +15,11 @@ class Quirks(CommonQuirks, frozen=True, kw_only=True):
 
     #: Whether it takes ``max_output_tokens``.
     max_output_tokens: bool = True
-    #: Whether a summary is asked for along with an effort. OpenAI refuses that to unverified organisations.
+    #: Whether a summary is asked for along with an effort. If it is refused, the request goes again without.
     reasoning_summary: bool = True
-    #: Whether encrypted reasoning is asked for with ``include``. It never is if ``reasoning_levels`` is empty.
-    encrypted_reasoning: bool = True
+    #: Whether encrypted reasoning is asked for with ``include``. With None, it is if the model has
+    #: ``reasoning_levels`` or an effort is asked for. It never is if ``reasoning_levels`` is empty.
+    encrypted_reasoning: bool | None = None
     #: Whether tools say ``strict: false``. Without it, OpenAI makes their optional parameters required.
     tool_strict_field: bool = True
     #: Send a schema as Chat Completions' ``response_format`` too. llama.cpp ignores ``text.format``, and obeys that.

@@ -25,7 +25,7 @@ def build_request(request: Request) -> WireRequest:
     items = build_input(request.turns(quirks.call_ids), stored=options.store)
     effort = options.reasoning_effort or fields.effort(request.reasoning, quirks)
     summary = "auto" if quirks.reasoning_summary and effort not in (None, "none") else None
-    encrypted = quirks.encrypted_reasoning and request.model.reasoning_levels != ()
+    include = [*dict.fromkeys([*options.include, *_encrypted_reasoning(request, quirks, effort)])]
 
     body = without_none(
         model=request.model.id,
@@ -33,22 +33,28 @@ def build_request(request: Request) -> WireRequest:
         stream=True,
         store=options.store if quirks.store or options.store else None,
         max_output_tokens=output_limit(request, quirks),
-        temperature=fields.temperature(request, quirks, effort),
         reasoning=without_none(effort=effort, summary=options.reasoning_summary or summary) or None,
-        include=list(dict.fromkeys([*options.include, *(["reasoning.encrypted_content"] if encrypted else ())]))
-        or None,
+        include=include or None,
         text=without_none(format=asked, verbosity=options.verbosity) or None,
         response_format=chat_format(asked) if quirks.chat_response_format else None,
-        top_p=options.top_p,
         service_tier=options.service_tier,
+        **fields.sampling(request, quirks, effort) | without_none(top_p=options.top_p),
         **_tool_fields(request, quirks, options),
-        **fields.cache_fields(request, quirks),
+        **fields.cache_fields(request, quirks, longest_ttl="12h"),
     )
     return WireRequest("/responses", body, fields.session_headers(request, quirks))
 
 
 def output_limit(request: Request, quirks: Quirks) -> int | None:
     return max(request.max_tokens, _LOWEST_LIMIT) if request.max_tokens and quirks.max_output_tokens else None
+
+
+def _encrypted_reasoning(request: Request, quirks: Quirks, effort: str | None) -> list[str]:
+    """A model that doesn't reason refuses this, so it is asked for only where we know that the model does."""
+    levels, wanted = request.model.reasoning_levels, quirks.encrypted_reasoning
+    if wanted is None:
+        wanted = bool(levels) or effort not in (None, "none")
+    return ["reasoning.encrypted_content"] if wanted and levels != () else []
 
 
 def _tool_fields(request: Request, quirks: Quirks, options: OpenAIResponsesOptions) -> dict[str, Any]:

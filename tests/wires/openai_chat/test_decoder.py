@@ -74,7 +74,6 @@ async def test_surrogates_are_joined_or_replaced():
         [{"message": {"content": "Hi"}, "finish_reason": "stop"}],
         [{"delta": {"content": "Hi"}}, {"delta": {}, "message": {"content": "Hi"}, "finish_reason": "stop"}],
         [{"delta": {"content": [{"type": "text", "text": "Hi"}]}, "finish_reason": "stop"}],
-        [{"delta": {"refusal": "Hi"}, "finish_reason": "stop"}],
     ],
 )
 async def test_content_is_emitted_once_wherever_it_comes(choices):
@@ -207,3 +206,15 @@ async def test_usage(payloads, counts):
 )
 async def test_the_vendors_own_cost(fields):
     assert (await decode(MODEL, sse(_usage(1, 1, **fields), *STOP))).usage.cost.total == 0.5
+
+
+@pytest.mark.parametrize("ending", [STOP, ["[DONE]"]])
+@pytest.mark.parametrize("delta", [{"refusal": "No."}, {"content": [{"type": "refusal", "refusal": "No."}]}])
+async def test_a_refusal_is_a_content_filter_and_keeps_its_text(delta, ending):
+    message = await decode(MODEL, sse(chunk(**delta), *ending), output_type=dict)
+    assert (message.text, message.failure.kind) == ("No.", "content_filter")
+    assert "No." in message.error_message
+
+
+async def test_reasoning_tokens_are_counted():
+    assert (await decode(MODEL, sse(_usage(10, 5, 15, **_REASONING), *STOP))).usage.reasoning == 3

@@ -143,7 +143,8 @@ async def test_any_session_id_fits_the_header_and_the_cache_key(api, session):
 @both_wires
 async def test_newer_models_take_cache_options(api):
     model = plain_model(api, quirks={"long_cache_form": "ttl"})
-    for retention, expected in (("long", {"ttl": "12h"}), ("short", None), ("none", {"mode": "explicit"})):
+    longest = "30m" if api == API else "12h"
+    for retention, expected in (("long", {"ttl": longest}), ("short", None), ("none", {"mode": "explicit"})):
         assert (await request_body(model, cache_retention=retention)).get("prompt_cache_options") == expected
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from anyio_events import Prices
 from tests.wires.openai_chat.support import deltas, sse
 from tests.wires.support import decode, exchange, plain_model
 
@@ -113,7 +114,8 @@ async def test_content_is_emitted_once_wherever_it_comes(kind, first, repeated):
     last = ending(whole) if repeated or first == "reply" else ending()
     events, _ = await exchange(MODEL, sse(added(whole if first == "added" else empty), *middle, last))
     assert deltas(events) == [A]
-    assert events[-1].reason == ("toolUse" if kind == "call" else "stop")
+    assert events[-1].reason == {"call": "toolUse", "refusal": "error"}.get(kind, "stop")
+    assert kind != "refusal" or events[-1].error.failure.kind == "content_filter"
 
 
 async def test_parts_that_stream_and_parts_that_do_not():
@@ -205,3 +207,17 @@ async def test_a_call_that_the_server_calls_incomplete_is_not_one_without_argume
 async def test_structured_output_is_the_answer_without_the_commentary(first, last, output):
     items = message(first, phase="commentary"), message(last, id="msg_2", phase="final_answer")
     assert (await decode(MODEL, sse(ending(*items)), output_type=dict[str, int])).output == output
+
+
+@pytest.mark.parametrize(
+    ("retention", "by_lifetime", "cost"),
+    [("long", None, 20), ("short", None, 10), ("short", {"ttl_12h_tokens": 4, "ttl_30m_tokens": 6}, 14)],
+)
+async def test_writes_to_the_twelve_hour_cache_have_their_own_price(retention, by_lifetime, cost):
+    prices = Prices(0, 0, cache_write=1e6, cache_write_long=2e6)
+    model = plain_model(MODEL.api, prices=prices, quirks={"long_cache_form": "ttl"})
+    details = {"cached_tokens": 0, "cache_write_tokens": 10, "cache_write_tokens_details": by_lifetime}
+    usage = {"input_tokens": 12, "output_tokens": 3, "total_tokens": 15, "input_tokens_details": details}
+    body = sse(ending(message("Hi"), usage={**usage, "output_tokens_details": {"reasoning_tokens": 2}}))
+    usage = (await decode(model, body, cache_retention=retention)).usage
+    assert (usage.cost.total, usage.reasoning) == (cost, 2)

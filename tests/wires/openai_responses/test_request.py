@@ -91,9 +91,23 @@ async def test_the_plain_request():
         ],
         "stream": True,
         "store": False,
-        "include": ["reasoning.encrypted_content"],
     }
-    assert "include" not in await request_body(attrs.evolve(MODEL, reasoning_levels=()))
+
+
+@pytest.mark.parametrize(
+    ("fields", "settings", "asked"),
+    [
+        ({"provider": "azure"}, {}, False),
+        ({"provider": "azure"}, {"reasoning": "off"}, False),
+        ({"provider": "azure"}, {"reasoning": "low"}, True),
+        ({"reasoning_levels": ("low",)}, {}, True),
+        ({"reasoning_levels": ()}, {"reasoning": "low"}, False),
+        ({"quirks": {"encrypted_reasoning": True}}, {}, True),
+    ],
+)
+async def test_encrypted_reasoning_is_asked_for_only_where_reasoning_is_known_or_wanted(fields, settings, asked):
+    body = await request_body(attrs.evolve(MODEL, **fields), **settings)
+    assert body.get("include") == (["reasoning.encrypted_content"] if asked else None)
 
 
 async def test_a_request_with_everything_fits_the_sdks_types():

@@ -66,19 +66,22 @@ def effort(level: str | None, quirks: CommonQuirks) -> str | None:
     return quirks.efforts.get(level, "none" if level == "off" else level)
 
 
-def temperature(request: Request, quirks: CommonQuirks, sent_effort: str | None) -> float | None:
-    accepted = quirks.temperature and (quirks.temperature_with_reasoning or sent_effort == "none")
-    return request.temperature if accepted else None
+def sampling(request: Request, quirks: CommonQuirks, sent_effort: str | None) -> dict[str, float]:
+    """``temperature`` and ``top_p``, as far as the model takes them."""
+    if not quirks.temperature or not (quirks.temperature_with_reasoning or sent_effort == "none"):
+        return {}
+    takes_top_p = quirks.top_p and (quirks.top_p_with_temperature or request.temperature is None)
+    return without_none(temperature=request.temperature, top_p=request.top_p if takes_top_p else None)
 
 
-def cache_fields(request: Request, quirks: CommonQuirks) -> dict[str, Any]:
+def cache_fields(request: Request, quirks: CommonQuirks, *, longest_ttl: str) -> dict[str, Any]:
     """The prompt is cached unasked. These fields say where, for how long, or that it shouldn't be."""
     fields = without_none(prompt_cache_key=_session(request) if quirks.prompt_cache_key else None)
     match request.cache_retention, quirks.long_cache_form:
         case "long", "retention":
             fields["prompt_cache_retention"] = "24h"
         case "long", "ttl":
-            fields["prompt_cache_options"] = {"ttl": "12h"}
+            fields["prompt_cache_options"] = {"ttl": longest_ttl}
         case "none", "ttl":
             fields["prompt_cache_options"] = {"mode": "explicit"}
     return fields

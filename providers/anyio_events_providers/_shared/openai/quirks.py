@@ -18,6 +18,10 @@ class CommonQuirks(msgspec.Struct, frozen=True, kw_only=True):
     temperature: bool = True
     #: False where ``temperature`` is taken only with reasoning off: GPT-5.1 and later.
     temperature_with_reasoning: bool = True
+    #: Whether it takes ``top_p``, which is also left out wherever ``temperature`` would be.
+    top_p: bool = True
+    #: False where ``top_p`` is refused beside ``temperature``, which then goes alone: Claude.
+    top_p_with_temperature: bool = True
     #: Whether it takes ``tool_choice``. If not, ``none`` is honoured by leaving the tools out.
     tool_choice: bool = True
 

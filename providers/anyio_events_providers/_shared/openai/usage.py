@@ -9,9 +9,20 @@ from anyio_events.provider import MessageWriter
 _TICKS_IN_A_DOLLAR = 1e10
 
 
+class _Writes(msgspec.Struct, gc=False):
+    ttl_12h_tokens: int | None = None
+
+
+class _ServerTools(msgspec.Struct, gc=False):
+    web_search_requests: int | None = None  # OpenRouter
+    web_search_calls: int | None = None  # xAI
+    x_search_calls: int | None = None
+
+
 class _Details(msgspec.Struct, gc=False):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
+    cache_write_tokens_details: _Writes | None = None
     reasoning_tokens: int | None = None
 
 
@@ -42,6 +53,10 @@ class WireUsage(msgspec.Struct, gc=False):
     cost_details: _Cost | None = None
     cost_in_usd_ticks: float | None = None
     is_byok: bool | None = None
+    server_tool_use: _ServerTools | None = None
+    server_tool_use_details: _ServerTools | None = None
+    server_side_tool_usage_details: _ServerTools | None = None
+    num_search_queries: int | None = None
 
 
 _NO_DETAILS = _Details()
@@ -50,8 +65,9 @@ _NO_DETAILS = _Details()
 class UsageReader:
     """Keeps the latest of each count, since ours are differences of figures that may come in separate payloads."""
 
-    def __init__(self, writer: MessageWriter) -> None:
+    def __init__(self, writer: MessageWriter, *, long_cache: bool = False) -> None:
         self._writer = writer
+        self._long_cache = long_cache  # whether writes are long-lived, unless the vendor tells them apart
         self._counts = [0] * 6
 
     def read(self, usage: WireUsage) -> None:
@@ -77,7 +93,23 @@ class UsageReader:
             output += reasoning
         if cached <= prompt and (outside != cached or outside == reasoning):
             prompt -= cached
-        self._writer.set_usage(input=prompt, output=output, cache_read=read, cache_write=written, cost=_cost(usage))
+        by_lifetime = inputs.cache_write_tokens_details
+        self._writer.set_usage(
+            input=prompt,
+            output=output,
+            cache_read=read,
+            cache_write=written,
+            cache_write_long=by_lifetime.ttl_12h_tokens if by_lifetime else written if self._long_cache else None,
+            reasoning=reasoning,
+            searches=_searches(usage),
+            cost=_cost(usage),
+        )
+
+
+def _searches(usage: WireUsage) -> int | None:
+    if tools := usage.server_tool_use_details or usage.server_tool_use or usage.server_side_tool_usage_details:
+        return (tools.web_search_requests or 0) + (tools.web_search_calls or 0) + (tools.x_search_calls or 0) or None
+    return usage.num_search_queries  # Perplexity
 
 
 def _cost(usage: WireUsage) -> float | None:

@@ -1,0 +1,47 @@
+"""Thinking between <think> tags."""
+
+import pytest
+
+from tests.wires.support import decode, exchange, plain_model
+
+from .support import call, chunk, deltas, next_request, sse
+
+pytestmark = pytest.mark.anyio
+
+MODEL = plain_model("openai-completions")
+
+
+def reply(*texts, ending="stop"):
+    return sse(*[chunk(content=text) for text in texts], chunk(ending))
+
+
+@pytest.mark.parametrize(
+    ("whole", "thinking", "text"),
+    [
+        ("\n<think>a<b</th</think>\n\nHi <think>", "a<b</th", "Hi <think>"),
+        ("<think></think>Hi", "", "Hi"),
+        ("<think>cut </thi", "cut </thi", ""),
+        (" <thin>Hi</think>", "", " <thin>Hi</think>"),
+        ("Use <think>x</think>", "", "Use <think>x</think>"),
+        ("<thi", "", "<thi"),
+    ],
+)
+async def test_tags_are_read_wherever_they_are_split(whole, thinking, text):
+    for pieces in [[*whole], *([whole[:at], whole[at:]] for at in range(len(whole)))]:
+        message = await decode(MODEL, reply(*pieces))
+        assert (message.thinking, message.text) == (thinking, text)
+
+
+async def test_text_that_was_held_back_keeps_its_pieces_and_its_place():
+    events, _ = await exchange(MODEL, sse(chunk(content="\n"), chunk(content="<"), call(0, "1", "f", "{}"), "[DONE]"))
+    assert deltas(events) == ["\n", "<", "{}"]
+
+
+async def test_a_quirk_leaves_the_tags_in_the_text():
+    model = plain_model(MODEL.api, quirks={"think_tags": False})
+    assert (await decode(model, reply("<think>a</think>b"))).text == "<think>a</think>b"
+
+
+async def test_the_thinking_goes_back_between_its_tags():
+    body = await next_request(MODEL, await decode(MODEL, reply("<think>a</think>b")))
+    assert body["messages"][1] == {"role": "assistant", "content": "<think>a</think>b"}
