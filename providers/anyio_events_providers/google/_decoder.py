@@ -85,7 +85,9 @@ class GoogleDecoder:
         for index, part in enumerate(parts):
             if part is None:
                 continue
-            if part.function_call is not None:
+            if part.text and self._signed is None and not (part.function_call or part.thought_signature):
+                (self._writer.thinking if part.thought else self._writer.text)(_TEXT, part.text)
+            elif part.function_call is not None:
                 self._text(Part(part.text, part.thought))
                 self._call(part.function_call, part.thought_signature)
             elif part.text is not None:

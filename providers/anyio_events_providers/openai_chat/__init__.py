@@ -2,10 +2,10 @@
 
 from anyio_events.provider import Wire
 
-from ._decoder import ChatDecoder
+from ._decoder import ChatDecoder, read_whole
 from ._options import OpenAIChatOptions
 from ._request import build_request
 
 __all__ = ["WIRE", "OpenAIChatOptions"]
 
-WIRE = Wire("openai-completions", build_request, ChatDecoder, options=OpenAIChatOptions)
+WIRE = Wire("openai-completions", build_request, ChatDecoder, options=OpenAIChatOptions, read_whole=read_whole)

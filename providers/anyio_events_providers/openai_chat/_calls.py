@@ -35,6 +35,14 @@ class Calls:
 
     def feed(self, fragment: CallFragment) -> None:
         function = fragment.function or _NO_FUNCTION
+        # Nearly every fragment is only more text for a call that has begun.
+        if not (fragment.id or function.name or fragment.extra_content) and fragment.index is not None:
+            call = self._by_index.get(fragment.index)
+            if call is not None and call.name is not None and isinstance(function.arguments, str):
+                call.fragments += 1
+                call.arguments.add(function.arguments)
+                return
+
         index, id, name, arguments = fragment.index, str(fragment.id or ""), function.name, function.arguments or ""
         if not isinstance(arguments, str):
             arguments = encode_json(arguments).decode()

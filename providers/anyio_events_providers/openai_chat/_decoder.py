@@ -99,14 +99,19 @@ class ChatDecoder:
             self._tool_calls(delta)
 
     def _reasoning(self, delta: Delta) -> None:
-        in_details = "".join([self._thinking.add_detail(piece) for piece in delta.reasoning_details or () if piece])
-        self._in_thinking = True
+        in_details = ""
+        if delta.reasoning_details:
+            in_details = "".join([self._thinking.add_detail(piece) for piece in delta.reasoning_details if piece])
+            self._in_thinking = True
         # Some servers fill two fields alike.
-        for field in ("reasoning_content", "reasoning", "reasoning_text"):
-            text = getattr(delta, field)
-            if text and isinstance(text, str):
-                return self._think(field, text)
-        return self._think("reasoning", in_details)
+        if (text := delta.reasoning_content) and isinstance(text, str):
+            self._think("reasoning_content", text)
+        elif (text := delta.reasoning) and isinstance(text, str):
+            self._think("reasoning", text)
+        elif (text := delta.reasoning_text) and isinstance(text, str):
+            self._think("reasoning_text", text)
+        else:
+            self._think("reasoning", in_details)
 
     def _parts(self, parts: list[Any]) -> None:
         """Content as a list, in which Mistral and Databricks also put thinking."""

@@ -44,7 +44,7 @@ class ResponsesDecoder:
         self._by_kind: defaultdict[str, list[Item]] = defaultdict(list)
         self._by_place: dict[tuple[str, int | str | None], Item] = {}
         self._latest: Item | None = None
-        # The message or call that is streaming, and its last delta, so that others like it skip the search.
+        # The item that is streaming, and its last delta, so that others like it skip the search.
         self._current: tuple[Streamed, Event] | None = None
 
     def feed(self, name: bytes, payload: bytes, /) -> None:
@@ -92,7 +92,7 @@ class ResponsesDecoder:
             item.part(event.summary_index or event.content_index or 0, text, finished=step == "done")
             return
         item.add(text)
-        if kind != "reasoning" and event.type:
+        if event.type:
             self._current = item, event
 
     def _output_item(self, step: str, event: Event) -> None:

@@ -107,6 +107,8 @@ class Reasoning(Streamed):
     def write(self, delta: str) -> None:
         self._writer.thinking(self, delta)
 
+    add = write
+
     def open(self, data: dict[str, Any]) -> None:
         self._catch_up(text_in(data.get("summary")) or text_in(data.get("content")))
 

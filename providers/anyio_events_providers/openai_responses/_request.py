@@ -15,6 +15,8 @@ from ._options import OpenAIResponsesOptions
 from ._quirks import Quirks
 
 _LOWEST_LIMIT = 16
+# OpenAI refuses summaries to organisations that aren't verified, and nothing tells us beforehand which those are.
+_OPTIONAL = {"reasoning.summary": r"reasoning\.summary|reasoning summaries"}
 
 
 def build_request(request: Request) -> WireRequest:
@@ -42,7 +44,7 @@ def build_request(request: Request) -> WireRequest:
         **_tool_fields(request, quirks, options),
         **fields.cache_fields(request, quirks, longest_ttl="12h"),
     )
-    return WireRequest("/responses", body, fields.session_headers(request, quirks))
+    return WireRequest("/responses", body, fields.session_headers(request, quirks), optional=_OPTIONAL)
 
 
 def output_limit(request: Request, quirks: Quirks) -> int | None:

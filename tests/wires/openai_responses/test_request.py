@@ -3,12 +3,14 @@
 import json
 
 import attrs
+import httpx
 import pytest
 from hypothesis import given
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
 from anyio_events import (
     AssistantMessage,
+    Client,
     Context,
     ImageContent,
     TextContent,
@@ -230,3 +232,21 @@ async def test_results_hold_images_unless_the_model_takes_only_text():
     assert body["input"][3]["output"][1]["image_url"] == "data:image/png;base64,cG5n"
     assert "No result" in body["input"][-1]["output"]
     assert "cG5n" not in json.dumps(await request_body(attrs.evolve(MODEL, images=False), context))
+
+
+@pytest.mark.parametrize(("param", "attempts"), [("reasoning.summary", 2), ("reasoning.effort", 1)])
+async def test_a_request_goes_again_without_a_summary_that_was_refused(param, attempts):
+    sent = []
+
+    def answer(request):
+        sent.append(json.loads(request.content)["reasoning"])
+        if "summary" in sent[-1]:
+            return httpx.Response(
+                400, json={"error": {"message": "Your organization must be verified", "param": param}}
+            )
+        return httpx.Response(200, content=sse(ending(message("Hi"))))
+
+    async with httpx.AsyncClient(transport=httpx.MockTransport(answer)) as http, Client(http_client=http) as client:
+        reply = await client.complete_simple(MODEL, "Hi", reasoning="low", max_retries=0)
+    assert sent == [{"effort": "low", "summary": "auto"}, {"effort": "low"}][:attempts]
+    assert reply.text == ("Hi" if attempts == 2 else "")
