@@ -36,6 +36,11 @@ def load_recording(path):
     return json.loads(path.read_text(encoding="utf-8")), body.read_bytes()
 
 
+def payloads(body):
+    """The JSON objects of a body of server-sent events."""
+    return [json.loads(line[5:]) for line in body.splitlines() if line.startswith(b"data: {")]
+
+
 def split(body, cuts):
     edges = [0, *sorted(set(cuts)), len(body)]
     return [piece for start, end in itertools.pairwise(edges) if (piece := body[start:end])]

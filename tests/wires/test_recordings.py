@@ -10,7 +10,7 @@ import pytest
 
 from anyio_events import AssistantMessage, ToolCall, from_json, to_json
 
-from .support import APIS, decode, exchange, load_recording, plain_model, recordings
+from .support import APIS, decode, exchange, load_recording, payloads, plain_model, recordings
 
 pytestmark = pytest.mark.anyio
 
@@ -23,7 +23,13 @@ def _model(described):
 
 
 def _in_our_terms(expected, body):
-    """The SDKs leave <think> tags in the text, and take a refusal for an answer."""
+    """The SDKs leave <think> tags in the text, take a refusal for an answer, and list only the calls of functions."""
+    if b'"response.apply_patch_call_operation_diff.done"' in body:
+        [patch] = payloads(body)[-1]["response"]["output"]
+        return {
+            **expected,
+            "tool_calls": [{"id": patch["call_id"], "name": "apply_patch", "arguments": patch["operation"]}],
+        }
     if tagged := re.fullmatch(r"(?s)<think>(.*?)</think>\s*(.*)", expected["text"]):
         return {**expected, "thinking": tagged[1], "text": tagged[2]}
     return {**expected, "stop_reason": "error"} if re.search(rb'"refusal": ?"[^"]', body) else expected

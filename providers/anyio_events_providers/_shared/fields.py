@@ -1,8 +1,8 @@
-"""Options and the fields of a request."""
+"""Options and the fields of requests and replies."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -32,3 +32,13 @@ def without_none(**fields: Any) -> dict[str, Any]:
 def given(**fields: Any) -> dict[str, Any]:
     """The fields that are neither None nor an empty list or object."""
     return {name: value for name, value in fields.items() if value not in (None, [], {})}
+
+
+def first_text(fields: Mapping[str, Any], *names: str) -> str | None:
+    """The first of these fields of a reply that holds some text."""
+    return next((value for name in names if isinstance(value := fields.get(name), str) and value), None)
+
+
+def objects_in(value: object) -> list[dict[str, Any]]:
+    """The objects in a field of a reply that should be a list of them."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []

@@ -20,11 +20,11 @@ def text_to_carry_on(context: Context) -> str | None:
 
 
 def alternate(
-    turns: Iterable[tuple[str, list[Any]]], *, parts_field: str, placeholder: dict[str, Any]
+    turns: Iterable[tuple[str, list[Any]]], *, parts_field: str, placeholder: dict[str, Any] | None
 ) -> list[dict[str, Any]]:
     """Make messages of ``(role, parts)`` pairs: none empty, neighbours of one role joined, and the user's first.
 
-    ``placeholder`` is the part that opens a conversation which the user didn't.
+    ``placeholder`` is the part that opens a conversation which the user didn't. It is None for later turns.
     """
     messages: list[dict[str, Any]] = []
     for role, parts in turns:
@@ -32,6 +32,6 @@ def alternate(
             messages[-1][parts_field] += parts
         elif parts:
             messages.append({"role": role, parts_field: parts})
-    if not messages or messages[0]["role"] != "user":
+    if placeholder and (not messages or messages[0]["role"] != "user"):
         messages.insert(0, {"role": "user", parts_field: [placeholder]})
     return messages

@@ -18,4 +18,5 @@ WIRE = Wire(
     GoogleOptions,
     "x-goog-api-key",
     read_whole=read_whole,
+    web_search=True,
 )

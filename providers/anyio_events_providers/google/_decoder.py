@@ -1,11 +1,12 @@
 """Decodes a streamGenerateContent reply.
 
-The wire has no blocks, only parts. Neighbouring parts of one kind make one block, so all are written to one key, and
-the writer starts a new block when the kind changes. It has no end marker either: the body ends after a finish reason.
+The wire has no blocks, only parts. Neighbouring parts of one kind make one block. It has no end marker either: the
+body ends after a finish reason.
 """
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 from msgspec.structs import astuple
@@ -14,10 +15,13 @@ from anyio_events import FailureKind, ReplyError
 from anyio_events.provider import MessageWriter, Request, encode_json
 
 from .._shared.fields import without_none
+from .._shared.quirks import read_quirks
 from ._arguments import StreamedArguments
+from ._grounding import Grounding
 from ._payloads import Counts, FunctionCall, Part, parse_chunk, split_chunks, whole_parts
+from ._quirks import Quirks
 
-_TEXT, _CALL = "text", "call"
+_CALL = "call"
 _FAILURES: dict[str, FailureKind] = {
     "SAFETY": "content_filter",
     "RECITATION": "content_filter",
@@ -47,7 +51,11 @@ class GoogleDecoder:
         self._writer = writer
         self._has_id = False
         self._counts = self._last_counts = Counts()  # all that is known, and what the last chunk said
-        self._signed: bool | None = None  # if the open block is signed, whether it is thinking
+        self._block = 0  # the key of the latest text or thinking
+        self._thought: bool | None = None  # whether it is thinking, or None once it has ended
+        self._signed = False
+        self._texts: list[Hashable] = []
+        self._grounding = Grounding(writer, read_quirks(request.model, Quirks), self._texts)
         self._streamed: StreamedArguments | None = None
 
     def feed(self, name: bytes, payload: bytes, /) -> None:
@@ -70,6 +78,9 @@ class GoogleDecoder:
             if candidate is not None and not candidate.index:
                 if candidate.content is not None and candidate.content.parts:
                     self._parts(candidate.content.parts, payload)
+                if candidate.grounding_metadata or candidate.citation_metadata:
+                    self._grounding.add(candidate.grounding_metadata)
+                    self._grounding.add_quotations(candidate.citation_metadata)
                 if candidate.finish_reason:
                     self._stop(candidate.finish_reason, candidate.finish_message)
                 break
@@ -85,8 +96,8 @@ class GoogleDecoder:
         for index, part in enumerate(parts):
             if part is None:
                 continue
-            if part.text and self._signed is None and not (part.function_call or part.thought_signature):
-                (self._writer.thinking if part.thought else self._writer.text)(_TEXT, part.text)
+            if part.text and bool(part.thought) is self._thought and not (part.function_call or part.thought_signature):
+                (self._writer.thinking if part.thought else self._writer.text)(self._block, part.text)
             elif part.function_call is not None:
                 self._text(Part(part.text, part.thought))
                 self._call(part.function_call, part.thought_signature)
@@ -99,6 +110,7 @@ class GoogleDecoder:
                 if data.keys() - {"thought", "thoughtSignature"}:
                     self._end_text()
                     self._writer.server_item(data)
+                    self._grounding.server_part(data)
                 else:
                     self._text(part)
 
@@ -107,20 +119,21 @@ class GoogleDecoder:
         if not (part.text or signature):
             return
         # A signature often comes in an empty last part, and belongs to the block before. A block holds only one.
-        if self._signed is not None and (signature or self._signed != thought):
+        if thought is not self._thought or (signature and self._signed):
             self._end_text()
+            self._block += 1
+            self._thought = thought
+            (writer.start_thinking if thought else writer.start_text)(self._block)
+            if not thought:
+                self._texts.append(self._block)
         if signature:
-            (writer.start_thinking if thought else writer.start_text)(_TEXT)
-            writer.sign(_TEXT, signature)
-            self._signed = thought
-        if thought:
-            writer.thinking(_TEXT, part.text)
-        else:
-            writer.text(_TEXT, part.text)
+            writer.sign(self._block, signature)
+            self._signed = True
+        (writer.thinking if thought else writer.text)(self._block, part.text)
 
     def _end_text(self) -> None:
-        self._writer.end(_TEXT)
-        self._signed = None
+        self._writer.end(self._block)
+        self._thought, self._signed = None, False
 
     def _call(self, call: FunctionCall, signature: str | None) -> None:
         writer = self._writer

@@ -45,6 +45,8 @@ class Candidate(_Payload):
     content: Content | None = None
     finish_reason: str | None = None
     finish_message: str | None = None
+    grounding_metadata: Any = None
+    citation_metadata: Any = None
 
 
 class PromptFeedback(_Payload):

@@ -20,10 +20,14 @@ class Quirks(msgspec.Struct, frozen=True, kw_only=True):
     send_call_ids: bool = True
     #: Whether a turn's first call must be signed. If it isn't, it gets Google's placeholder. False before Gemini 3.
     signed_calls: bool = True
-    #: Whether a tool result can hold images. If not, they follow the results. False before Gemini 3.
+    #: Whether a tool result can hold images and PDFs. If not, they follow the results. False before Gemini 3.
     result_images: bool = True
     #: Whether an output schema is accepted beside tools. If not, the system prompt asks for it. False before Gemini 3.
     schema_with_tools: bool = True
     #: Whether ``includeServerSideToolInvocations`` is sent where Google's tools are mixed with the caller's. The
     #: Gemini API needs it from Gemini 3, and Vertex doesn't know it.
     server_tool_invocations: bool = True
+    #: Whether a search can leave out domains. True on Vertex.
+    search_exclusions: bool = False
+    #: What counts as one search in the usage: each query, or before Gemini 3 each prompt that searched.
+    search_charge: Literal["query", "prompt"] = "query"

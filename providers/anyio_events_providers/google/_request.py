@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from anyio_events import Model
+from anyio_events import Model, Tool
 from anyio_events.provider import Request, WireRequest
 
 from .._shared.dialects import Dialect, fit_output, fit_tool, in_words
 from .._shared.fields import forces_a_call, given
 from .._shared.quirks import read_quirks
+from .._shared.search import refuse_options
 from ._contents import build_contents
 from ._options import GoogleOptions
 from ._quirks import Quirks
@@ -32,7 +33,9 @@ _DIALECT = Dialect(
 def build_request(request: Request) -> WireRequest:
     quirks = read_quirks(request.model, Quirks)
     options: GoogleOptions = request.options or GoogleOptions()
-    tools = _tools(request, options)
+    googles_tools = [*_search(request, quirks), *options.server_tools]
+    functions = request.declarations(_declarations)
+    tools = [{"functionDeclarations": functions}, *googles_tools] if functions else googles_tools
     config = given(
         maxOutputTokens=request.max_tokens,
         temperature=request.temperature,
@@ -50,10 +53,10 @@ def build_request(request: Request) -> WireRequest:
         else:
             system.append(in_words(schema))
     body = given(
-        contents=build_contents(request.turns(), quirks),
+        contents=build_contents(request, quirks),
         systemInstruction=given(parts=[{"text": text} for text in system if text.strip()]),
         tools=tools,
-        toolConfig=_tool_config(request, options, quirks),
+        toolConfig=_tool_config(request, bool(googles_tools), quirks),
         generationConfig=config,
         safetySettings=[{"category": harm, "threshold": limit} for harm, limit in options.safety_settings.items()],
         cachedContent=options.cached_content,
@@ -89,25 +92,34 @@ def _thinking(request: Request, options: GoogleOptions, quirks: Quirks) -> dict[
     return given(thinkingLevel=level and level.upper(), thinkingBudget=budget, includeThoughts=include)
 
 
-def _tools(request: Request, options: GoogleOptions) -> list[Mapping[str, Any]]:
-    functions = [
+def _declarations(tools: Sequence[Tool]) -> list[dict[str, Any]]:
+    return [
         {
             "name": tool.name,
             "description": tool.description,
             "parametersJsonSchema": fit_tool(tool.parameters, _DIALECT),
         }
-        for tool in request.context.tools
+        for tool in tools
     ]
-    return [{"functionDeclarations": functions}, *options.server_tools] if functions else [*options.server_tools]
 
 
-def _tool_config(request: Request, options: GoogleOptions, quirks: Quirks) -> dict[str, Any]:
+def _search(request: Request, quirks: Quirks) -> list[Mapping[str, Any]]:
+    search = request.web_search
+    if search is None or request.tool_choice == "none":  # the choice that Gemini takes is only among functions
+        return []
+    refuse_options(
+        request, search, "max_uses", "allowed_domains", *([] if quirks.search_exclusions else ["blocked_domains"])
+    )
+    return [{"googleSearch": given(excludeDomains=list(search.blocked_domains))}]
+
+
+def _tool_config(request: Request, with_googles_tools: bool, quirks: Quirks) -> dict[str, Any]:
     config: dict[str, Any] = {}
-    if request.context.tools:
+    if request.tools:
         if choice := request.tool_choice:
             config["functionCallingConfig"] = (
                 {"mode": _MODES[choice]} if choice in _MODES else {"mode": "ANY", "allowedFunctionNames": [choice]}
             )
-        if options.server_tools and quirks.server_tool_invocations:
+        if with_googles_tools and quirks.server_tool_invocations:
             config["includeServerSideToolInvocations"] = True
     return config

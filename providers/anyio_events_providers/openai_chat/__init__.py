@@ -8,4 +8,6 @@ from ._request import build_request
 
 __all__ = ["WIRE", "OpenAIChatOptions"]
 
-WIRE = Wire("openai-completions", build_request, ChatDecoder, options=OpenAIChatOptions, read_whole=read_whole)
+WIRE = Wire(
+    "openai-completions", build_request, ChatDecoder, options=OpenAIChatOptions, read_whole=read_whole, web_search=True
+)

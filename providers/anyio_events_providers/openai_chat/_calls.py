@@ -72,8 +72,12 @@ class Calls:
         for call in self._calls:
             if call.name is None and any(call.early):
                 self._start(call, "")
-            call.arguments.flush()
+        self.flush()
         self._end_latest_if_whole()
+
+    def flush(self) -> None:
+        for call in self._calls:
+            call.arguments.flush()
 
     def _end_latest_if_whole(self) -> None:
         """Calls may be interleaved, so only whole arguments show that one is over before the reply is."""

@@ -14,6 +14,7 @@ from .._shared.quirks import read_quirks
 from ._calls import Calls
 from ._payloads import CallFragment, Choice, Chunk, Delta, Notice
 from ._quirks import Quirks
+from ._sources import Sources
 from ._tags import ThinkTags
 from ._thinking import Thinking
 
@@ -53,6 +54,8 @@ class ChatDecoder:
         self._tags = ThinkTags(partial(self._think, "think_tags"), self._answer)
         if not quirks.think_tags:
             self._tags.flush()
+        self._sources = Sources(writer, _TEXT)
+        writer.before_end(self._flush)
 
     def feed(self, name: bytes, payload: bytes, /) -> None:
         try:
@@ -68,6 +71,8 @@ class ChatDecoder:
             self._writer.set_response_id(str(chunk.id))
         if chunk.usage:
             self._usage.read(chunk.usage)
+        if chunk.citations or chunk.search_results or chunk.web_search:
+            self._sources.add_lists(chunk)
         if chunk.choices:
             for choice in chunk.choices:
                 if choice and not choice.index:
@@ -77,6 +82,8 @@ class ChatDecoder:
                         self._rest_of_choice(choice, chunk)
         elif "error" in ((notice := _parse_notice(payload)).object, notice.type):
             raise ReplyError.from_payload(payload)
+        if self._sources.waiting and self._writer.written(_TEXT):
+            self._sources.cite(self._tags.skipped)
         if chunk.error:
             raise ReplyError.from_payload(chunk.error)
         if chunk.x_groq:
@@ -97,6 +104,9 @@ class ChatDecoder:
             self._refuse(delta.refusal)
         if delta.tool_calls or delta.function_call:
             self._tool_calls(delta)
+        if delta.annotations or delta.executed_tools:
+            self._sources.add_annotations(delta.annotations)
+            self._sources.add_executed_tools(delta.executed_tools)
 
     def _reasoning(self, delta: Delta) -> None:
         in_details = ""
@@ -125,6 +135,8 @@ class ChatDecoder:
                     self._text(text)
                 case {"refusal": str(text)} if text:
                     self._refuse(text)
+                case {"type": "reference"}:
+                    self._sources.add(part, repr(part))
 
     def _think(self, field: str, text: str) -> None:
         if text:
@@ -167,6 +179,8 @@ class ChatDecoder:
         streamed = self._writer.has_content or self._tags.has_begun
         if choice.message and not streamed and (choice.finish_reason or not choice.delta):
             self._delta(choice.message)
+        elif choice.message:
+            self._sources.add_annotations(choice.message.annotations)
         self._usage_and_error(choice.usage, choice.error)
         if choice.finish_reason and not chunk.error:
             self._stop(choice.finish_reason, str(choice.native_finish_reason))
@@ -183,7 +197,6 @@ class ChatDecoder:
         raw = native if native.lower() in _FAILED else raw
         word = self._finish_reason = raw.lower()
         if word in _FAILED:
-            self._tags.flush()
             error = ReplyError(f"the server ended the reply with the finish reason {raw!r}", _FAILED[word])
             self._writer.set_stop_reason(error, raw)
             if _FAILED[word] != "content_filter":
@@ -196,6 +209,12 @@ class ChatDecoder:
             self._writer.set_stop_reason(refusal(self._writer.partial.text), raw)
         else:
             self._writer.set_stop_reason("length" if word in _CUT else "toolUse" if calls else "stop", raw)
+
+    def _flush(self) -> None:
+        """However the reply ends, it keeps what was held back."""
+        self._tags.flush()
+        self._calls.flush()
+        self._sources.cite(self._tags.skipped)
 
     def _close_content(self) -> None:
         self._tags.flush()

@@ -4,51 +4,63 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, assert_never
 
-from anyio_events import ImageContent, TextContent, ThinkingContent, ToolCall
-from anyio_events.provider import AssistantTurn, Request, ToolResultsTurn, Turn, UserTurn, encode_json
+from anyio_events import TextContent, ThinkingContent, ToolCall
+from anyio_events.provider import AssistantTurn, HistoryPart, Request, ToolResultsTurn, Turn, UserTurn, encode_json
 
-from .._shared.images import images_apart
-from .._shared.openai.fields import data_url, has_image, text_of
+from .._shared.files import files_apart
+from .._shared.openai.fields import is_all_text, text_of
 from .._shared.roles import ACKNOWLEDGEMENT, CONTINUE, text_to_carry_on
+from ._parts import FILE_RULES, user_part
 from ._quirks import Quirks
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 
 
-def build_messages(request: Request, quirks: Quirks, system: str) -> list[dict[str, Any]]:
-    turns = list(_sendable(request.turns(quirks.call_ids)))
-    messages: list[dict[str, Any]] = [{"role": quirks.system_role, "content": system}] if system else []
-    for turn in _joined(turns) if quirks.join_roles else turns:
-        if isinstance(turn, AssistantTurn):
-            messages.append(_assistant(turn, quirks))
-        elif isinstance(turn, ToolResultsTurn):
-            for result in turn.results:
-                text = text_of(result.content)
-                messages.append({"role": "tool", "tool_call_id": result.tool_call_id, "content": text})
-        else:
-            if quirks.strict_roles and messages and messages[-1]["role"] == "tool":
-                messages.append(_assistant(AssistantTurn([TextContent(ACKNOWLEDGEMENT)]), quirks))
-            content = [_part(block) for block in turn.content] if has_image(turn.content) else text_of(turn.content)
-            messages.append({"role": "user", "content": content})
-    if not turns or (
+def build_messages(request: Request, quirks: Quirks, system: str) -> list[Any]:
+    messages = request.history(_write, quirks, call_ids=quirks.call_ids, files=FILE_RULES[quirks.file_form])
+    if not messages or (
         messages[-1]["role"] == "assistant" and (quirks.strict_roles or not text_to_carry_on(request.context))
     ):
         messages.append({"role": "user", "content": CONTINUE})
+    if system:
+        messages.insert(0, {"role": quirks.system_role, "content": system})
     if quirks.cache_control and request.cache_retention != "none":
-        _mark_for_cache(messages, long=request.cache_retention == "long")
+        _mark_for_cache([each for each in messages if isinstance(each, dict)], long=request.cache_retention == "long")
     return messages
 
 
-def _sendable(turns: list[Turn]) -> Iterator[Turn]:
-    """Leave out replies with neither text nor calls, and move tools' images to a user turn, which alone takes them."""
+def _write(part: HistoryPart, quirks: Quirks) -> list[dict[str, Any]]:
+    turns = list(_sendable(part.turns))
+    messages: list[dict[str, Any]] = []
+    for turn in _joined(turns) if quirks.join_roles else turns:
+        match turn:
+            case AssistantTurn():
+                messages.append(_assistant(turn, quirks))
+            case ToolResultsTurn():
+                for result in turn.results:
+                    messages.append(
+                        {"role": "tool", "tool_call_id": result.tool_call_id, "content": text_of(result.content)}
+                    )
+            case UserTurn(content=blocks):
+                if quirks.strict_roles and messages and messages[-1]["role"] == "tool":
+                    messages.append(_assistant(AssistantTurn([TextContent(ACKNOWLEDGEMENT)]), quirks))
+                content = text_of(blocks) if is_all_text(blocks) else [user_part(b, quirks.file_form) for b in blocks]
+                messages.append({"role": "user", "content": content})
+            case _:
+                assert_never(turn)
+    return messages
+
+
+def _sendable(turns: Sequence[Turn]) -> Iterator[Turn]:
+    """Leave out replies with neither text nor calls, and move tools' files to a user turn, which alone takes them."""
     for turn in turns:
         if isinstance(turn, ToolResultsTurn):
-            results, images = images_apart(turn, all_results=True)
+            results, files = files_apart(turn, lambda result, file: False)
             yield ToolResultsTurn(results)
-            if images.content:
-                yield images
+            if files.content:
+                yield files
         elif isinstance(turn, UserTurn) or text_of(turn.content).strip() or _calls(turn):
             yield turn
 
@@ -59,12 +71,6 @@ def _joined(turns: list[Any]) -> Iterator[Turn]:
         gap = [TextContent("\n\n")] if kind is AssistantTurn else []
         more = [block for turn in others for block in (*gap, *turn.content)]
         yield kind([*first.content, *more]) if more else first
-
-
-def _part(block: TextContent | ImageContent) -> dict[str, Any]:
-    if isinstance(block, TextContent):
-        return {"type": "text", "text": block.text}
-    return {"type": "image_url", "image_url": {"url": data_url(block)}}
 
 
 def _calls(turn: AssistantTurn) -> list[ToolCall]:

@@ -30,6 +30,8 @@ class Delta(Struct, gc=False):
     reasoning_details: list[dict[str, Any] | None] | None = None
     tool_calls: list[CallFragment | None] | None = None
     function_call: Function | None = None
+    annotations: Any = None
+    executed_tools: Any = None
 
 
 class Choice(Struct, gc=False):
@@ -52,6 +54,9 @@ class Chunk(Struct, gc=False):
     choices: list[Choice | None] | None = None
     usage: WireUsage | None = None
     x_groq: Groq | None = None
+    citations: Any = None
+    search_results: Any = None
+    web_search: Any = None
     error: Any = None
 
 

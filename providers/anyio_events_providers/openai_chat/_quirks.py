@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from .._shared.openai.quirks import CommonQuirks
+
+FileForm: TypeAlias = Literal["openai", "openrouter", "mistral", "images"]
 
 
 class Quirks(CommonQuirks, frozen=True, kw_only=True):
@@ -52,6 +54,8 @@ class Quirks(CommonQuirks, frozen=True, kw_only=True):
     #: - ``never``: for servers that refuse their own field.
     reasoning_replay: Literal["as_received", "always", "think_tags", "never"] = "as_received"
 
+    #: Whose form files are sent in. ``openrouter`` adds video and PDFs by URL, and ``images`` takes no other files.
+    file_form: FileForm = "openai"
     #: Join neighbouring messages of one role, for servers and chat templates that refuse them.
     join_roles: bool = False
     #: Mistral's order: no user message straight after a tool's, and no assistant message last.

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from anyio_events import ReplyError
+from anyio_events import ReplyError, Tool
 from anyio_events.provider import Request, WireRequest
 
 from .._shared.fields import forces_a_call, names_a_tool, without_none
 from .._shared.openai import fields
 from .._shared.openai.output import chat_format, output_format, system_prompt
+from .._shared.openai.search import search_tools
 from .._shared.quirks import read_quirks
 from ._messages import build_messages
 from ._options import OpenAIChatOptions
@@ -58,23 +60,29 @@ def _sampling_fields(
 
 
 def _tool_fields(request: Request, quirks: Quirks, options: OpenAIChatOptions) -> dict[str, Any]:
-    tools = fields.offered_tools(request, quirks)
+    offered = fields.offered_tools(request, quirks)
+    search = search_tools(offered, "openrouter" if quirks.web_search == "openrouter" else None)
+    tools = [*offered.declarations(_declarations, quirks), *search]
     if not tools:  # an empty list is refused, and so is a choice among none
         return {}
     choice: Any = fields.tool_choice(request, quirks)
     if names_a_tool(choice):
         choice = {"type": "function", "function": {"name": choice}}
     return {
-        "tools": [{"type": "function", "function": fields.function(tool, quirks)} for tool in tools],
+        "tools": tools,
         "tool_choice": choice,
         "parallel_tool_calls": options.parallel_tool_calls,
         "tool_stream": quirks.tool_stream or None,
     }
 
 
+def _declarations(tools: Sequence[Tool], quirks: Quirks) -> list[dict[str, Any]]:
+    return [{"type": "function", "function": fields.function(tool, quirks)} for tool in tools]
+
+
 def _reasoning_level(request: Request, quirks: Quirks, options: OpenAIChatOptions) -> str | None:
     level = "off" if options.reasoning_effort == "none" else options.reasoning_effort or request.reasoning
-    if not request.context.tools:
+    if not request.tools:
         return level
     if not quirks.reasoning_with_tools:
         if level not in (None, "off"):

@@ -18,6 +18,7 @@ class ThinkTags:
 
     def __init__(self, think: Callable[[str], None], answer: Callable[[str], None]) -> None:
         self.state: Literal["opening", "inside", "after", "done"] = "opening"
+        self.skipped = 0  # how many characters have been kept out of the answer
         self._think = think
         self._answer = answer
         self._pieces: list[str] = []  # all that came while opening
@@ -28,6 +29,7 @@ class ThinkTags:
         return bool(self._pieces)
 
     def feed(self, text: str) -> None:
+        self.skipped += len(text)
         if self.state == "opening":
             self._pieces.append(text)
             self._held = (self._held + text).lstrip()
@@ -47,12 +49,13 @@ class ThinkTags:
             self.state = "after"
         if text := text.lstrip():
             self.state = "done"
+            self.skipped -= len(text)
             self._answer(text)
 
     def flush(self) -> None:
         """Hand over what was held back, since it isn't a tag after all."""
         if self.state == "opening":
-            self.state = "done"
+            self.state, self.skipped = "done", 0
             for piece in self._pieces:
                 self._answer(piece)
         elif self.state == "inside":

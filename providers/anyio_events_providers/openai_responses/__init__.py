@@ -8,4 +8,11 @@ from ._request import build_request
 
 __all__ = ["WIRE", "OpenAIResponsesOptions"]
 
-WIRE = Wire("openai-responses", build_request, ResponsesDecoder, options=OpenAIResponsesOptions, read_whole=read_whole)
+WIRE = Wire(
+    "openai-responses",
+    build_request,
+    ResponsesDecoder,
+    options=OpenAIResponsesOptions,
+    read_whole=read_whole,
+    web_search=True,
+)

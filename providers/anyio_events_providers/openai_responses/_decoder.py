@@ -11,7 +11,8 @@ from anyio_events.provider import MessageWriter, Request, payload_parser
 from .._shared.openai.parts import refusal, text_in
 from .._shared.openai.usage import UsageReader
 from .._shared.quirks import read_quirks
-from ._items import Item, Message, Reasoning, Streamed, new_item
+from ._calls import Call, TextCall
+from ._items import Item, Message, Reasoning, Search, Streamed
 from ._payloads import Event, Response
 from ._quirks import Quirks
 from ._request import output_limit
@@ -24,11 +25,21 @@ _FAMILIES = {
     "response.output_text": "message",
     "response.refusal": "message",
     "response.function_call_arguments": "function_call",
+    "response.custom_tool_call_input": "custom_tool_call",
+    "response.apply_patch_call_operation_diff": "apply_patch_call",
     "response.reasoning": "reasoning",
     "response.reasoning_text": "reasoning",
     "response.reasoning_part": "reasoning",
     "response.reasoning_summary_text": "reasoning",
     "response.reasoning_summary_part": "reasoning",
+}
+_ITEMS = {
+    "message": Message,
+    "reasoning": Reasoning,
+    "function_call": Call,
+    "web_search_call": Search,
+    "x_search_call": Search,
+    "openrouter:web_search": Search,
 }
 _ENDINGS = ("completed", "incomplete", "failed", "cancelled")
 
@@ -38,6 +49,9 @@ class ResponsesDecoder:
         quirks = read_quirks(request.model, Quirks)
         self._unreported_limit = None if quirks.reports_length else output_limit(request, quirks)
         self._writer = writer
+        self._request = request
+        self._quirks = quirks
+        self._searches = 0
         self._usage = UsageReader(
             writer, long_cache=(request.cache_retention, quirks.long_cache_form) == ("long", "ttl")
         )
@@ -70,6 +84,8 @@ class ResponsesDecoder:
         elif family == "response.content_part":
             is_reasoning = isinstance(event.part, dict) and event.part.get("type") == "reasoning_text"
             self._content("reasoning" if is_reasoning else "message", family, step, event)
+        elif family == "response.output_text.annotation":
+            self._annotation(event)
         elif family == "response.output_item":
             self._output_item(step, event)
         elif family in ("", "response"):
@@ -83,7 +99,8 @@ class ResponsesDecoder:
         if not text:
             return
         item = self._find(kind, event.output_index, event.item_id) or self._add(kind, event.output_index, event.item_id)
-        assert isinstance(item, Streamed)
+        if not isinstance(item, Streamed):
+            return
         if isinstance(item, Reasoning) and not item.shows(summary="summary" in family):
             return
         if isinstance(item, Message) and family == "response.refusal":
@@ -94,6 +111,11 @@ class ResponsesDecoder:
         item.add(text)
         if event.type:
             self._current = item, event
+
+    def _annotation(self, event: Event) -> None:
+        item = self._find("message", event.output_index, event.item_id)
+        if isinstance(item, Message) and isinstance(event.annotation, dict):
+            item.annotate(event.content_index or 0, event.annotation_index, event.annotation)
 
     def _output_item(self, step: str, event: Event) -> None:
         data = event.item
@@ -109,7 +131,7 @@ class ResponsesDecoder:
         elif step == "done":
             if item is None or (item.done and id != item.id):
                 item = self._add(kind, event.output_index, id)
-            _close(item, data)
+            self._close(item, data)
 
     def _find(self, kind: str, index: int | None, id: str | None) -> Item | None:
         """Copilot changes an item's id in every event, and llama.cpp gives no index."""
@@ -119,7 +141,11 @@ class ResponsesDecoder:
         return self._by_place.get((kind, id)) or (same_kind[-1] if same_kind and not same_kind[-1].done else None)
 
     def _add(self, kind: str, index: int | None, id: str | None) -> Item:
-        item = new_item(self._writer, kind)
+        item: Item
+        if kind in ("custom_tool_call", "apply_patch_call") and self._quirks.custom_tools:
+            item = TextCall(self._writer, kind, self._request.tools, self._quirks)
+        else:
+            item = _ITEMS.get(kind, Item)(self._writer, kind)
         item.id = id
         if isinstance(self._latest, Reasoning) and not isinstance(item, Streamed):
             self._latest.leads_to_server_item()
@@ -128,14 +154,26 @@ class ResponsesDecoder:
         self._by_place.update({(kind, place): item for place in (index, id) if place is not None})
         return item
 
+    def _close(self, item: Item, data: dict[str, Any]) -> None:
+        if item.done:
+            item.review(data)
+            return
+        item.done = True
+        item.close(data)
+        if isinstance(item, Search) and item.charged:
+            self._searches += 1
+            self._writer.set_usage(searches=self._searches)
+
     def response(self, step: str, response: Response, error: object = None) -> None:
         """Take the whole response, as the event ``response.<step>`` gives it."""
         self._writer.set_response_id(response.id)
-        if response.usage:
+        ended = step in (*_ENDINGS, "done")
+        if ended:
+            self._review(response.output or [])
+        if response.usage:  # after the review, since the vendor's own count of searches comes before ours
             self._usage.read(response.usage)
-        if step not in (*_ENDINGS, "done"):
+        if not ended:
             return
-        self._review(response.output or [])
 
         status = response.status if response.status in _ENDINGS[1:] else step
         error = response.error or error
@@ -164,7 +202,7 @@ class ResponsesDecoder:
         unnamed = {kind: iter([i for i in items if i not in named]) for kind, items in self._by_kind.items()}
         for data, kind, id in listed:
             item = self._by_place.get((kind, id)) or next(unnamed.get(kind, iter(())), None)
-            _close(item or self._add(kind, None, id), data)
+            self._close(item or self._add(kind, None, id), data)
 
 
 def read_whole(writer: MessageWriter, request: Request, body: bytes) -> None:
@@ -177,11 +215,3 @@ def read_whole(writer: MessageWriter, request: Request, body: bytes) -> None:
 
 def _kind_and_id(data: dict[str, Any]) -> tuple[str, str | None]:
     return str(data.get("type") or "message"), str(data["id"]) if data.get("id") else None
-
-
-def _close(item: Item, data: dict[str, Any]) -> None:
-    if item.done:
-        item.review(data)
-    else:
-        item.done = True
-        item.close(data)

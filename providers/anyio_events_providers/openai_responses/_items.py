@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Any
 
-from anyio_events.provider import MessageWriter, encode_json
+from anyio_events.provider import MessageWriter
 
-from .._shared.openai.arguments import Arguments
-from .._shared.openai.parts import text_in
+from .._shared.fields import objects_in
+from .._shared.openai.citations import from_annotation
+from .._shared.openai.parts import query_in, text_in
 
 
 class Item:
@@ -30,12 +32,29 @@ class Item:
         """Take a finished item again, as the whole reply lists it."""
 
 
+class Search(Item):
+    """A step of the vendor's web search. It says what it did only when it is done."""
+
+    charged = False
+
+    def open(self, data: dict[str, Any]) -> None:
+        self._writer.search(self, query_in(data.get("action") or data.get("arguments")))
+
+    def close(self, data: dict[str, Any]) -> None:
+        super().close(data)
+        action = data.get("action")
+        # Opening a page, or looking in one, is free.
+        is_search = not isinstance(action, dict) or action.get("type", "search") == "search"
+        self.charged = is_search and data.get("status") != "failed"
+        self._writer.search(self, query_in(action or data.get("arguments")), done=True)
+
+
 class Streamed(Item):
     """An item that makes a block."""
 
     def __init__(self, writer: MessageWriter, kind: str) -> None:
         super().__init__(writer, kind)
-        self._finished_parts: set[str] = set()
+        self._finished_parts: dict[str, int] = {}  # where each starts
         self._finished_length = 0
 
     def write(self, delta: str) -> None:
@@ -51,7 +70,7 @@ class Streamed(Item):
         if text and not self.done and str(index) not in self._finished_parts:
             self._catch_up(text, self._finished_length)
             if finished:
-                self._finished_parts.add(str(index))
+                self._finished_parts[str(index)] = self._finished_length
                 self._finished_length += len(text)
 
     def _catch_up(self, text: str, start: int = 0) -> None:
@@ -68,6 +87,7 @@ class Message(Streamed):
         super().__init__(writer, kind)
         self.started = False
         self.refused = False
+        self._cited: defaultdict[str, set[int]] = defaultdict(set)  # the numbers of each part's annotations
         self._replay: dict[str, Any] = {}
 
     def write(self, delta: str) -> None:
@@ -79,16 +99,32 @@ class Message(Streamed):
     add = write  # spares each delta a call
 
     def open(self, data: dict[str, Any]) -> None:
-        parts = data.get("content")
-        if isinstance(parts, list) and any(isinstance(part, dict) and part.get("refusal") for part in parts):
+        if any(part.get("refusal") for part in objects_in(data.get("content"))):
             self.refused = True
-        self._replay |= _given(data, "id", "phase")
+        self._replay |= present(data, "id", "phase")
         self._catch_up(text_in(data.get("content")))
 
     def close(self, data: dict[str, Any]) -> None:
         self.open(data)
+        self.review(data)
         self._writer.sign(self, replay=self._replay)
         self._writer.end(self)
+
+    def review(self, data: dict[str, Any]) -> None:
+        start = 0
+        for index, part in enumerate(objects_in(data.get("content"))):
+            for number, annotation in enumerate(objects_in(part.get("annotations"))):
+                self.annotate(index, number, annotation, start)
+            start += len(text_in(part))
+
+    def annotate(self, part: object, number: object, annotation: dict[str, Any], start: int | None = None) -> None:
+        """Cite a source once. Its offsets count from the ``start`` of its part, and the block joins all the parts."""
+        cited = self._cited[str(part)]
+        number = number if isinstance(number, int) else len(cited)
+        if number not in cited:
+            cited.add(number)
+            start = self._finished_parts.get(str(part), self._finished_length) if start is None else start
+            self._writer.cite(self, from_annotation(annotation, start))
 
 
 class Reasoning(Streamed):
@@ -139,51 +175,6 @@ class Reasoning(Streamed):
         self._writer.sign(self, replay=self._replay)
 
 
-class Call(Streamed):
-    def __init__(self, writer: MessageWriter, kind: str) -> None:
-        super().__init__(writer, kind)
-        self._early: list[str] | None = []  # arguments that came before the name; None once it has
-        self._arguments = Arguments(writer, self)
-
-    def write(self, delta: str) -> None:
-        self._arguments.write(delta)
-
-    def add(self, delta: str) -> None:
-        if self._early is None:
-            self._arguments.add(delta)
-        else:
-            self._early.append(delta)
-
-    def part(self, index: object, text: str, *, finished: bool) -> None:
-        if self._early is None:
-            super().part(index, text, finished=finished)
-        elif text:
-            self._early = [text]
-
-    def open(self, data: dict[str, Any]) -> None:
-        if data.get("name"):
-            self._update(data)
-
-    def close(self, data: dict[str, Any]) -> None:
-        self._update(data)
-        self._arguments.flush()
-        self._writer.end(self, cut=data.get("status") == "incomplete")
-
-    def _update(self, data: dict[str, Any]) -> None:
-        if (early := self._early) is not None:
-            self._early = None
-            self._writer.start_tool_call(self, str(data.get("call_id") or ""), str(data.get("name") or ""))
-            for delta in early:
-                self.add(delta)
-        self._writer.sign(self, replay=_given(data, "id", "namespace", "caller"))
-        arguments = data.get("arguments")
-        if arguments and (arguments != "{}" or self.done):  # at first, "{}" is only a placeholder
-            self._catch_up(arguments if isinstance(arguments, str) else encode_json(arguments).decode())
-
-
-def new_item(writer: MessageWriter, kind: str) -> Item:
-    return {"message": Message, "reasoning": Reasoning, "function_call": Call}.get(kind, Item)(writer, kind)
-
-
-def _given(data: dict[str, Any], *names: str) -> dict[str, Any]:
+def present(data: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Those of these fields that aren't blank."""
     return {name: data[name] for name in names if data.get(name)}

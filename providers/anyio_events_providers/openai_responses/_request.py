@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from anyio_events.provider import Request, WireRequest
 
-from .._shared.fields import names_a_tool, without_none
+from .._shared.fields import without_none
 from .._shared.openai import fields
 from .._shared.openai.output import chat_format, output_format, system_prompt
 from .._shared.quirks import read_quirks
 from ._input import build_input
 from ._options import OpenAIResponsesOptions
 from ._quirks import Quirks
+from ._tools import tool_fields
 
 _LOWEST_LIMIT = 16
 # OpenAI refuses summaries to organisations that aren't verified, and nothing tells us beforehand which those are.
@@ -24,7 +23,7 @@ def build_request(request: Request) -> WireRequest:
     options: OpenAIResponsesOptions = request.options or OpenAIResponsesOptions()
     asked = output_format(request, quirks)
     system = system_prompt(request, quirks, asked)
-    items = build_input(request.turns(quirks.call_ids), stored=options.store)
+    items = build_input(request, quirks, stored=options.store)
     effort = options.reasoning_effort or fields.effort(request.reasoning, quirks)
     summary = "auto" if quirks.reasoning_summary and effort not in (None, "none") else None
     include = [*dict.fromkeys([*options.include, *_encrypted_reasoning(request, quirks, effort)])]
@@ -41,7 +40,7 @@ def build_request(request: Request) -> WireRequest:
         response_format=chat_format(asked) if quirks.chat_response_format else None,
         service_tier=options.service_tier,
         **fields.sampling(request, quirks, effort) | without_none(top_p=options.top_p),
-        **_tool_fields(request, quirks, options),
+        **tool_fields(request, quirks, options),
         **fields.cache_fields(request, quirks, longest_ttl="12h"),
     )
     return WireRequest("/responses", body, fields.session_headers(request, quirks), optional=_OPTIONAL)
@@ -57,21 +56,3 @@ def _encrypted_reasoning(request: Request, quirks: Quirks, effort: str | None) -
     if wanted is None:
         wanted = bool(levels) or effort not in (None, "none")
     return ["reasoning.encrypted_content"] if wanted and levels != () else []
-
-
-def _tool_fields(request: Request, quirks: Quirks, options: OpenAIResponsesOptions) -> dict[str, Any]:
-    strict = {"strict": False} if quirks.tool_strict_field else {}
-    tools = [
-        {"type": "function", **fields.function(tool, quirks), **strict}
-        for tool in fields.offered_tools(request, quirks)
-    ]
-    if not tools and not options.server_tools:
-        return {}
-    choice: Any = fields.tool_choice(request, quirks)
-    if names_a_tool(choice):
-        choice = {"type": "function", "name": choice}
-    return {
-        "tools": [*tools, *options.server_tools],
-        "tool_choice": choice,
-        "parallel_tool_calls": options.parallel_tool_calls,
-    }

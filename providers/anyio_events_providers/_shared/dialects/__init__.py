@@ -11,7 +11,7 @@ Whatever the dialect, the result is in the plainest form of draft 2020-12:
 - Older spellings (``definitions``, ``nullable``, a list of ``items``, boolean bounds) have become the current ones.
 """
 
-from ._dialect import Dialect
+from ._dialect import CLAUDE_OUTPUT, Dialect
 from ._fit import fit_output, fit_tool, in_words
 
-__all__ = ["Dialect", "fit_output", "fit_tool", "in_words"]
+__all__ = ["CLAUDE_OUTPUT", "Dialect", "fit_output", "fit_tool", "in_words"]

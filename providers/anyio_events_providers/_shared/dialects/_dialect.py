@@ -41,3 +41,15 @@ class Dialect:
     max_optional: int | None = None
     max_unions: int | None = None
     max_enum_values: int | None = None
+
+
+#: Claude's output schemas, through any host. Most Claudes also limit unions and optional properties.
+CLAUDE_OUTPUT = Dialect(
+    described=frozenset(
+        {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+        | {"minLength", "maxLength", "pattern", "format", "minItems", "maxItems", "uniqueItems", "contains"}
+        | {"minProperties", "maxProperties", "propertyNames", "discriminator", "not", "if", "then", "else"}
+    ),
+    constrained=True,
+    recursion=False,
+)

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
+
+import msgspec
+
+from anyio_events.provider import encode_json
 
 from ._constrained import can_constrain
 from ._dialect import Dialect
@@ -37,8 +41,15 @@ def fit_tool(parameters: Mapping[str, Any], dialect: Dialect) -> Node:
 
 def fit_output(schema: Mapping[str, Any], dialect: Dialect) -> Node | None:
     """An output schema in ``dialect``, or None if the dialect is constrained and can't express it."""
-    fitted = _fit(schema, dialect, object_root=False)
-    return fitted if not dialect.constrained or can_constrain(fitted, dialect) else None
+    fitted: Node | None = msgspec.json.decode(_fitted_output(encode_json(schema), dialect))
+    return fitted
+
+
+@lru_cache(maxsize=64)
+def _fitted_output(schema: bytes, dialect: Dialect) -> bytes:
+    """The same schema comes with every request. Both are kept as JSON, which nobody can change."""
+    fitted = _fit(msgspec.json.decode(schema), dialect, object_root=False)
+    return encode_json(fitted if not dialect.constrained or can_constrain(fitted, dialect) else None)
 
 
 def in_words(schema: Mapping[str, Any]) -> str:

@@ -2,33 +2,52 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Iterable
 from typing import Any
 
-from anyio_events import ImageContent, TextContent, Tool
+import attrs
+
+from anyio_events import FileContent, ImageContent, TextContent, Tool
 from anyio_events.provider import Request, encode_json
 
 from ..dialects import Dialect, fit_tool
 from ..fields import ask_for_call, forces_a_call, names_a_tool, without_none
-from ..images import media_type
 from .quirks import CommonQuirks
 
 _TOOLS = Dialect(any_pattern=False)
 _INLINED_TOOLS = Dialect(any_pattern=False, inline_references=True)
 
+#: The documents that OpenAI reads. It tells their kind by the ending of the name.
+DOCUMENTS = {
+    "application/pdf": ".pdf",
+    "application/rtf": ".rtf",
+    "application/msword": ".doc",
+    "application/vnd.ms-excel": ".xls",
+    "application/vnd.ms-powerpoint": ".ppt",
+    "application/vnd.oasis.opendocument.text": ".odt",
+    "application/vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": ".xlsx",
+    "application/vnd.openxmlformats-officedocument.presentationml.presentation": ".pptx",
+}
+MAX_DOCUMENT_BYTES = 50 * 1024 * 1024
+
+
+def file_name(document: FileContent) -> str:
+    name, ending = document.name or "document", DOCUMENTS.get(document.mime_type, "")
+    return name if name.lower().endswith(ending) else name + ending
+
 
 def data_url(image: ImageContent) -> str:
-    return f"data:{media_type(image)};base64,{image.data}"
+    return f"data:{image.mime_type};base64,{image.data}"
 
 
 def text_of(content: Iterable[object]) -> str:
     return "\n\n".join([block.text for block in content if isinstance(block, TextContent)])
 
 
-def has_image(content: Iterable[object]) -> bool:
-    return any(isinstance(block, ImageContent) for block in content)
+def is_all_text(content: Iterable[object]) -> bool:
+    return all(isinstance(block, TextContent) for block in content)
 
 
 def function(tool: Tool, quirks: CommonQuirks) -> dict[str, Any]:
@@ -36,13 +55,16 @@ def function(tool: Tool, quirks: CommonQuirks) -> dict[str, Any]:
     return without_none(name=tool.name, description=tool.description or None, parameters=parameters)
 
 
-def offered_tools(request: Request, quirks: CommonQuirks) -> tuple[Tool, ...]:
-    choice, tools = request.tool_choice, request.context.tools
+def offered_tools(request: Request, quirks: CommonQuirks) -> Request:
+    """``request``, without the tools that must be left out to honour a choice that the field can't carry."""
+    choice = request.tool_choice
     if choice == "none" and not quirks.tool_choice:
-        return ()
-    if names_a_tool(choice) and not quirks.named_tool_choice:
-        return tuple([tool for tool in tools if tool.name == choice])
-    return tools
+        tools = []
+    elif names_a_tool(choice) and not quirks.named_tool_choice:
+        tools = [tool for tool in request.context.tools if tool.name == choice]
+    else:
+        return request
+    return attrs.evolve(request, context=attrs.evolve(request.context, tools=tools))
 
 
 def tool_choice(request: Request, quirks: CommonQuirks) -> str | None:
@@ -97,4 +119,8 @@ def _session(request: Request) -> str | None:
     session = request.session_id
     if not session or request.cache_retention == "none":
         return None
-    return session if re.fullmatch(r"[!-~]{1,64}", session) else hashlib.sha256(encode_json(session)).hexdigest()
+    if re.fullmatch(r"[!-~]{1,64}", session):
+        return session
+    import hashlib  # It is slow to import, and seldom needed.
+
+    return hashlib.sha256(encode_json(session)).hexdigest()

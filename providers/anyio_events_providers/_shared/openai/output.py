@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
+
 from anyio_events.provider import Request
 
-from ..dialects import Dialect, fit_output, in_words
+from ..dialects import CLAUDE_OUTPUT, Dialect, fit_output, in_words
 from .fields import call_in_words, offered_tools
 from .quirks import CommonQuirks
 
@@ -26,6 +28,7 @@ _STRICT = Dialect(
     max_properties=5000,
     max_enum_values=1000,
 )
+_STRICT_FOR_CLAUDE = attrs.evolve(CLAUDE_OUTPUT, max_unions=16, max_optional=24)
 
 
 def output_format(request: Request, quirks: CommonQuirks) -> dict[str, Any] | None:
@@ -33,9 +36,12 @@ def output_format(request: Request, quirks: CommonQuirks) -> dict[str, Any] | No
     schema = request.output_schema
     if schema is None or quirks.structured_output == "prompt":
         return None
-    if not quirks.schema_with_tools and offered_tools(request, quirks):
+    if not quirks.schema_with_tools and offered_tools(request, quirks).tools:
         return None
-    strict = fit_output(schema, _STRICT) if quirks.strict_schema else None
+    for_claude = quirks.output_dialect == "claude"
+    strict = fit_output(schema, _STRICT_FOR_CLAUDE if for_claude else _STRICT) if quirks.strict_schema else None
+    if for_claude and strict is None:  # Claude enforces every schema that it is given
+        return None
     fitted = strict or fit_output(schema, _LOOSE) or {}
     is_object = fitted.get("type") == "object"
     if quirks.structured_output == "json_object":

@@ -1,8 +1,11 @@
-"""Text that comes wrapped in parts, and refusals."""
+"""Text that comes wrapped in parts or in JSON, and refusals."""
 
 from __future__ import annotations
 
 from anyio_events import ReplyError
+from anyio_events.provider import payload_parser
+
+_parse_object = payload_parser(dict)
 
 
 def text_in(content: object) -> str:
@@ -18,3 +21,18 @@ def text_in(content: object) -> str:
 def refusal(text: str) -> ReplyError:
     """The failure of a reply in which the model refused with ``text``."""
     return ReplyError(f"the model refused: {text}", "content_filter")
+
+
+def query_in(arguments: object) -> list[str]:
+    """What a search looks for, from its action, or from its arguments as JSON text."""
+    if isinstance(arguments, str):
+        try:
+            arguments = _parse_object(arguments.encode(errors="replace"))
+        except ValueError:
+            return []
+    match arguments:
+        case {"queries": [_, *_] as queries}:
+            return [query for query in queries if isinstance(query, str)]
+        case {"query": str(query)}:
+            return [query]
+    return []

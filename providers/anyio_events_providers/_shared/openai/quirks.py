@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import msgspec
+
+SearchForm: TypeAlias = Literal["openai", "xai", "openrouter"]
 
 
 class CommonQuirks(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,6 +42,8 @@ class CommonQuirks(msgspec.Struct, frozen=True, kw_only=True):
 
     #: How a schema is asked for. ``json_object`` (DeepSeek, Z.ai, Llama on Groq) and ``prompt`` show it in the prompt.
     structured_output: Literal["json_schema", "json_object", "prompt"] = "json_schema"
+    #: Whose rules a strict schema must keep to. With ``claude``, one that is past its limits goes in the prompt.
+    output_dialect: Literal["openai", "claude"] = "openai"
     #: Whether ``strict`` is sent with a schema.
     strict_schema: bool = True
     #: False where a schema's root must be an object (OpenAI). Other schemas then go in the prompt.
@@ -49,6 +53,9 @@ class CommonQuirks(msgspec.Struct, frozen=True, kw_only=True):
     schema_with_tools: bool = True
     #: Show the schema in the prompt as well, for servers that only turn it into a grammar.
     schema_in_prompt: bool = False
+
+    #: Whose form ``WebSearch`` is sent in, or None to refuse it. Only OpenRouter's works on Chat Completions.
+    web_search: SearchForm | None = None
 
     #: Whether ``store`` is sent, to say that the vendor shouldn't keep the reply.
     store: bool = False
