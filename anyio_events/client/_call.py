@@ -17,7 +17,7 @@ import itertools
 import logging
 import random
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Unpack
 
 import anyio
@@ -54,6 +54,7 @@ from ._watchdog import Watchdog
 _DEFAULT_IDLE_TIMEOUT = 600.0
 _DEFAULT_RETRIES = 2
 _LONGEST_WAIT = 60.0
+_UNOBSERVED = nullcontext()
 _FREE = Usage(cost=Cost(), final=True)
 
 _logger = logging.getLogger("anyio_events")
@@ -130,12 +131,7 @@ class RunningCall(Call):
 
     async def run(self) -> Ending:
         """Write the reply to its end. If this is cancelled, the ending is an abort."""
-        with ExitStack() as observing:
-            for make in reply_observers:
-                observer = make(self.request)
-                observing.enter_context(observer.running())
-                observing.callback(lambda end: end(self.partial), observer.end)
-                self._observers.append(observer)
+        with self._observing() if reply_observers else _UNOBSERVED:
             try:
                 timeout = self._question.settings.get("timeout")
                 if timeout is None:
@@ -227,11 +223,12 @@ class RunningCall(Call):
         if not self._in_process:
             exchange = Exchange(self._question, shared.transport, shared.events, shared.secrets, self._on_content)
         for number in itertools.count(1):
-            await wait_while_caller_is_cancelled()
+            if exchange is None:  # An exchange does this itself, once it has its key.
+                await wait_while_caller_is_cancelled()
             if self.ending is not None:
                 return
             try:
-                with self._observing_attempt(number):
+                with self._observing_attempt(number) if self._observers else _UNOBSERVED:
                     await self._attempt(exchange)
                 return
             except ReplyError as raised:
@@ -272,6 +269,16 @@ class RunningCall(Call):
             if self.ending is not None and not isinstance(error, ReplyError):
                 self.raise_later(error)  # It is too late for an event to report it.
             raise self._without_secrets(ReplyError.from_exception(error)) from None
+
+    @contextmanager
+    def _observing(self) -> Iterator[None]:
+        with ExitStack() as observing:
+            for make in reply_observers:
+                observer = make(self.request)
+                observing.enter_context(observer.running())
+                observing.callback(lambda end: end(self.partial), observer.end)
+                self._observers.append(observer)
+            yield
 
     @contextmanager
     def _observing_attempt(self, number: int) -> Iterator[None]:

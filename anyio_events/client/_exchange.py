@@ -13,7 +13,7 @@ import attrs
 import msgspec
 
 from .._version import __version__
-from ..core import call_hook
+from ..core import call_hook, wait_while_caller_is_cancelled
 from ..http import Http, HttpError, Reply
 from ..llm import (
     AssistantMessageEventStream,
@@ -82,6 +82,7 @@ class Exchange:
         self._unsigned = self._unsigned or await self._build()
         while True:
             outgoing = await self._sign(self._unsigned)
+            await wait_while_caller_is_cancelled()
             self._error_body = None
             watchdog.resume()
             try:
@@ -125,10 +126,10 @@ class Exchange:
     async def _sign(self, outgoing: Outgoing) -> Outgoing:
         vendor, given = self._vendor, self._question.api_key
         header = vendor.key_header or self._wire.key_header
-        headers, own_headers = outgoing.headers, self._question.headers
+        headers = outgoing.headers
         if given is not None:
             key = await read_key(given) or None
-        elif any(own_headers.get(name) for name in (header, *_KEY_HEADERS)):
+        elif any(value and (name == header or name in _KEY_HEADERS) for name, value in self._question.headers.items()):
             key = None
         else:
             key = from_environment(vendor.key_variables)

@@ -12,6 +12,7 @@ from ..llm import FailureKind, MessageWriter, Model, ReplyError, Request
 from ._sse import SSEFramer
 
 _FROM_CATALOGUE = [field.name for field in attrs.fields(Model) if field.default is None and field.name != "base_url"]
+_ALSO_FROM_VENDOR = ("files", "max_file_bytes")
 
 
 class Framer(Protocol):
@@ -166,14 +167,21 @@ class Vendor:
             ValueError: A variable holds something that is not an address.
         """
         listed = self.models().get(model.id) or model
-        known = {name: getattr(listed, name) for name in _FROM_CATALOGUE if getattr(model, name) is None}
-        for name in ("files", "max_file_bytes"):
-            if name in known and known[name] is None:
-                known[name] = getattr(self, name)
+        changes: dict[str, Any] = {}
+        for name in _FROM_CATALOGUE:
+            if getattr(model, name) is None:
+                value = getattr(listed, name)
+                if value is None and name in _ALSO_FROM_VENDOR:
+                    value = getattr(self, name)
+                if value is not None:
+                    changes[name] = value
         if not has_own_address(model):
             url = self._address_from_environment() or (listed is not model and listed.base_url) or self.base_url
-            known["base_url"] = url and _VendorAddress(url, self.name)
-        return attrs.evolve(model, quirks={**self.quirks, **listed.quirks, **model.quirks}, **known)
+            if url != model.base_url:
+                changes["base_url"] = url and _VendorAddress(url, self.name)
+        if (quirks := {**self.quirks, **listed.quirks, **model.quirks}) != model.quirks:
+            changes["quirks"] = quirks
+        return attrs.evolve(model, **changes) if changes else model
 
     def _address_from_environment(self) -> str | None:
         for name in self.base_url_variables:
