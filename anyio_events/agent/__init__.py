@@ -1,6 +1,7 @@
-"""The agent loop: a model, its tools, and stops that leave a valid history."""
+"""The run engine: a model, its tools, pauses for approval, and stops that leave a valid history."""
 
-from ._agent import Agent, agent_loop
+from ._agent import Agent, RunInput, agent_loop
+from ._budget import estimate_tokens
 from ._events import (
     AgentEndEvent,
     AgentEvent,
@@ -9,22 +10,24 @@ from ._events import (
     MessageEndEvent,
     MessageStartEvent,
     MessageUpdateEvent,
+    MessageWithdrawnEvent,
+    ToolAwaitingEvent,
     ToolExecutionEndEvent,
     ToolExecutionStartEvent,
     ToolExecutionUpdateEvent,
     TurnEndEvent,
     TurnStartEvent,
 )
-from ._keys import _SECRET_SETTINGS
-from ._messages import AgentMessage, CustomMessage, Prompt, as_messages, for_model
-from ._options import AgentOptions, Hooks, MaybeAwaitable, NextRequest
+from ._history import History
+from ._hooks import Hooks, NextRequest, Step, add_global_hooks
+from ._messages import AgentMessage, CustomMessage, Prompt, to_messages
+from ._options import AgentOptions
 from ._queues import Queued
 from ._result import ToolError, ToolResult
-from ._run import logger, wrong_answer
-from ._tool import AgentTool, ToolContext, checked_tools, tool
+from ._tool import AgentTool, AnyTool, FunctionTool, ToolContext, external_tool, tool
+from ._waiting import Answer, Approve, Decision, Deny, awaiting_events
 
 __all__ = [
-    "_SECRET_SETTINGS",
     "Agent",
     "AgentEndEvent",
     "AgentEvent",
@@ -32,16 +35,26 @@ __all__ = [
     "AgentOptions",
     "AgentStartEvent",
     "AgentTool",
+    "Answer",
+    "AnyTool",
+    "Approve",
     "CustomMessage",
+    "Decision",
+    "Deny",
     "EndReason",
+    "FunctionTool",
+    "History",
     "Hooks",
-    "MaybeAwaitable",
     "MessageEndEvent",
     "MessageStartEvent",
     "MessageUpdateEvent",
+    "MessageWithdrawnEvent",
     "NextRequest",
     "Prompt",
     "Queued",
+    "RunInput",
+    "Step",
+    "ToolAwaitingEvent",
     "ToolContext",
     "ToolError",
     "ToolExecutionEndEvent",
@@ -50,11 +63,11 @@ __all__ = [
     "ToolResult",
     "TurnEndEvent",
     "TurnStartEvent",
+    "add_global_hooks",
     "agent_loop",
-    "as_messages",
-    "checked_tools",
-    "for_model",
-    "logger",
+    "awaiting_events",
+    "estimate_tokens",
+    "external_tool",
+    "to_messages",
     "tool",
-    "wrong_answer",
 ]

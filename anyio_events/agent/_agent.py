@@ -2,229 +2,225 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from types import MappingProxyType
-from typing import Any, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, Unpack, overload
 
 from anyio import get_current_task
-from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
+from anyio.abc import TaskGroup
+from anyio.lowlevel import checkpoint
 
-from ..client import Client, SimpleSettings, check_settings, resolve_model
-from ..core import EventStream, NoResultError
-from ..llm import AssistantMessage, Context, Model, ReasoningLevel, ToolCall, Usage
-from ._events import AgentEvent, EndReason
-from ._keys import Keyring
-from ._loop import Loop, awaits_reply
-from ._messages import AgentMessage, Prompt, as_messages
-from ._options import AgentOptions, Hooks
+from ..client import AnySettings
+from ..core import EventStream, NoResultError, call_hook
+from ..llm import AssistantMessage, Context, Message, Model, ToolCall
+from ._budget import Meter, tool_meter
+from ._events import AgentEvent
+from ._history import History
+from ._loop import Driver
+from ._messages import AgentMessage, CustomMessage, Prompt, to_messages
+from ._next import need_of_history
+from ._options import AgentOptions
 from ._queues import MessageQueue, Queued
-from ._run import Audience, Run
-from ._tool import AgentTool, checked_tools
+from ._run import Run
+from ._state import AgentState
+from ._tool import AnyTool, checked_tools, runnable_tools
+from ._waiting import Decision, match_decisions, split_prompt
 
 T = TypeVar("T")
+if TYPE_CHECKING:  # With a default, a bare "Agent" is a whole annotation. Python's own TypeVar has none before 3.13.
+    import typing_extensions
+
+    Output = typing_extensions.TypeVar("Output", default=Any, covariant=True)
+else:
+    Output = TypeVar("Output", covariant=True)
+
+#: What starts a run: a prompt, decisions about the calls that await, or both.
+RunInput: TypeAlias = Prompt | Decision | Iterable[str | Message | CustomMessage | Decision]
 
 
-class Agent:
-    """A conversation with a model that can call tools. It does one run at a time.
+class Agent(AgentState, Generic[Output]):
+    """A conversation with a model that can call tools. It does one run at a time. For example::
+
+        agent = Agent("anthropic/claude-sonnet-4-6", tools=[get_weather], system_prompt="Be brief.")
+        new_messages = await agent.prompt("Do I need an umbrella in Oslo?")
+        print(new_messages[-1].text)
 
     ``model``, ``tools``, ``system_prompt``, ``reasoning`` and the settings can be changed at any time, and take effect
     at the next request. :meth:`abort`, :meth:`steer` and :meth:`follow_up` also work from other threads.
 
     Args:
         model: ``"vendor/id"``, or a :class:`~anyio_events.Model`.
-        tools: Made with :func:`tool`.
+        tools: Made with :func:`tool` or :func:`external_tool`; also ``WebSearch()``.
         system_prompt: Instructions.
-        messages: The history to start from. It is copied.
+        messages: The messages to start from, which are copied; or a :class:`History` to use as it is.
+        output_type: A type or a JSON Schema that the model's answer must follow. The value is :attr:`output`.
         options: See :class:`AgentOptions`.
 
     Attributes:
-        usage: The tokens and cost of all the replies that this agent has asked for.
+        history: Where the conversation is kept.
+        usage: The tokens and cost of the conversation: the messages that it started from, and all that this agent and
+            its sub-agents have asked for since.
         end_reason: Why the last run ended, as in :class:`AgentEndEvent`. None before that.
     """
 
+    @overload
     def __init__(
         self,
         model: Model | str,
         *,
-        tools: Iterable[AgentTool] = (),
+        tools: Iterable[AnyTool] = (),
         system_prompt: str | None = None,
-        messages: Prompt = (),
+        messages: Prompt | History = (),
+        output_type: type[Output],
+        **options: Unpack[AgentOptions],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Agent[Any],
+        model: Model | str,
+        *,
+        tools: Iterable[AnyTool] = (),
+        system_prompt: str | None = None,
+        messages: Prompt | History = (),
+        output_type: object = None,
+        **options: Unpack[AgentOptions],
+    ) -> None: ...
+    def __init__(
+        self,
+        model: Model | str,
+        *,
+        tools: Iterable[AnyTool] = (),
+        system_prompt: str | None = None,
+        messages: Prompt | History = (),
+        output_type: object = None,
         **options: Unpack[AgentOptions],
     ) -> None:
-        check_settings(options, AgentOptions)
-        for name in ("max_turns", "max_parallel_tools"):
-            limit = options.get(name)
-            if limit is not None and not (isinstance(limit, int) and limit >= 1):
-                raise ValueError(f"{name} must be a whole number, 1 or more, or None")
-        if not isinstance(options.get("hooks"), Hooks | None):
-            raise TypeError("hooks must be a Hooks(...)")
-        if not isinstance(system_prompt, str | None):
-            raise TypeError(f"system_prompt must be a str, not {type(system_prompt).__name__}")
-        self.model = model
-        self.tools = tools
-        self.messages = messages
-        self.system_prompt: str | None = system_prompt
-        self.client: Client | None = options.get("client")
-        self.hooks: Hooks = options.get("hooks") or Hooks()
-        self.max_turns: int | None = options.get("max_turns", 250)
-        self.max_parallel_tools: int | None = options.get("max_parallel_tools")
-        self.usage: Usage = Usage()
-        self.end_reason: EndReason | None = None
-
-        self._audience = Audience(float(options.get("grace", 5)))
-        self._steering = MessageQueue(options.get("steering_mode", "one-at-a-time"), self._queue_changed)
-        self._follow_ups = MessageQueue(options.get("follow_up_mode", "one-at-a-time"), self._queue_changed)
-        self._loop: Loop | None = None
-        self._keyring = Keyring(options.get("api_keys") or {})
-        settings = {name: value for name, value in options.items() if name in SimpleSettings.__optional_keys__}
-        self._settings = self._keyring.keep(self.model, settings)
-        self._screens_prompts: Callable[[], bool] = lambda: True  # the harness's before_run often only keeps books
-
-    # What the next request is made of
-
-    @property
-    def model(self) -> Model:
-        """The model. A ``"vendor/id"`` may be assigned too."""
-        return self._model
-
-    @model.setter
-    def model(self, model: Model | str) -> None:
-        self._model = resolve_model(model)
-
-    @property
-    def tools(self) -> tuple[AgentTool, ...]:
-        """The tools. A reply's calls are answered with those that its request offered."""
-        return self._tools
-
-    @tools.setter
-    def tools(self, tools: Iterable[AgentTool]) -> None:
-        self._tools = checked_tools(tools)
-
-    @property
-    def messages(self) -> list[AgentMessage]:
-        """The history itself. Change or replace it while the agent is idle, or between turns."""
-        return self._messages
-
-    @messages.setter
-    def messages(self, messages: Prompt) -> None:
-        self._messages = as_messages(messages)
-
-    @property
-    def reasoning(self) -> ReasoningLevel | None:
-        """The ``reasoning`` setting."""
-        return self._settings.get("reasoning")
-
-    @reasoning.setter
-    def reasoning(self, level: ReasoningLevel | None) -> None:
-        self.configure(reasoning=level)
-
-    @property
-    def settings(self) -> Mapping[str, Any]:
-        """The settings of each request, without the key and the headers. Change them with :meth:`configure`."""
-        return MappingProxyType(self._settings)
-
-    def configure(self, **settings: Unpack[SimpleSettings]) -> None:
-        """Change some settings. ``api_key`` and ``headers`` will go only to the vendor and host of :attr:`model`."""
-        check_settings(settings, SimpleSettings)
-        self._settings.update(self._keyring.keep(self.model, settings))
+        super().__init__(model, tools, system_prompt, messages, output_type, options)
+        self._driver: Driver | None = None
 
     # Running
 
-    async def prompt(self, prompt: Prompt | None = None) -> list[AgentMessage]:
-        """Run until the model has answered, and return the new messages. With no prompt, go on from the history.
+    async def prompt(self, prompt: RunInput | None = None) -> list[AgentMessage]:
+        """Run until the model has answered or the run pauses, and return the new messages.
 
         A failed reply or an :meth:`abort` raises nothing: see :attr:`end_reason`, and the last message. Cancelling
         this aborts the run and waits for it to close; what it added is in :attr:`messages`.
 
+        Args:
+            prompt: A text, a message, a decision about a call that awaits, or a list of those. With none, the run
+                goes on from the history.
+
         Raises:
             RuntimeError: The agent is busy.
-            Exception: Whatever a listener or a hook raised.
+            ValueError: There is nothing to answer, or a decision is for a call that doesn't await it.
+            Exception: Whatever a listener, a hook or the history raised.
         """
-        run = self._open(prompt, has_reader=False)
-        async with run:
+        async with self._open(prompt, has_reader=False) as run:
             messages: list[AgentMessage] = await run.result()
         return messages
 
-    def stream(self, prompt: Prompt | None = None) -> EventStream[AgentEvent, list[AgentMessage]]:
+    def stream(
+        self, prompt: RunInput | None = None, *, task_group: TaskGroup | None = None
+    ) -> EventStream[AgentEvent, list[AgentMessage]]:
         """Like :meth:`prompt`, as a stream: ``async with agent.stream(...) as events``.
 
         The run starts when the block is entered. Leaving the block aborts it, and waits for it to close.
-        """
-        return self._open(prompt, has_reader=True)
 
-    def _open(self, prompt: Prompt | None, *, has_reader: bool) -> Run:
-        self._audience.check_idle()
-        messages = [] if prompt is None else as_messages(prompt)
-        if not (messages or self.queued or awaits_reply(self.messages)):
+        Args:
+            prompt: As for :meth:`prompt`.
+            task_group: Run as a child task of this group, so that cancelling the group stops the run at once,
+                whatever the block's body is doing.
+        """
+        return self._open(prompt, has_reader=True, task_group=task_group)
+
+    def _open(self, prompt: RunInput | None, *, has_reader: bool, task_group: TaskGroup | None = None) -> Run:
+        self._slot.check_idle()
+        messages, decisions = split_prompt(prompt)
+        match_decisions(decisions, self.history, runnable_tools(self.tools))
+        if not (messages or self.queued or need_of_history(self.history.messages) != "nothing"):
             raise ValueError("there is nothing for the model to answer; give a prompt")
 
         async def drive(run: Run) -> list[AgentMessage]:
-            self.end_reason = None
-            self._loop = Loop(self, run)
+            self._driver = Driver(self, run, messages, decisions)
             try:
-                return await self._loop.drive(messages)
+                return await self._driver.drive()
             finally:
-                self._loop = None
-                self._steering.taken.clear()
-                self._follow_ups.taken.clear()
+                self._driver = None
 
-        return Run(self._audience, drive, has_reader=has_reader)
-
-    @property
-    def busy(self) -> bool:
-        """Whether a run is going on."""
-        return self._audience.run is not None
-
-    @property
-    def streaming_message(self) -> AssistantMessage | None:
-        """The reply so far, while one streams. It joins :attr:`messages` at its ``message_end``."""
-        return self._loop.latest.partial if self._loop and self._loop.latest else None
-
-    @property
-    def pending_tool_calls(self) -> tuple[ToolCall, ...]:
-        """The calls that have started and have no result yet."""
-        return tuple(self._loop.pending) if self._loop else ()
+        return Run(self._slot, self._dispatcher, drive, has_reader=has_reader, task_group=task_group)
 
     async def wait_for_idle(self) -> None:
-        """Wait until no run is going on. Cancelling it leaves the run alone.
+        """Wait until no run is going on, and all events have been delivered. Cancelling it leaves the run alone.
 
         Raises:
             RuntimeError: A listener, hook or tool of the run awaited it, and would have waited for itself.
         """
         await checkpoint()
-        while (run := self._audience.run) is not None:
+        while (run := self._slot.run) is not None:
             if get_current_task().id in run.tasks:
                 raise RuntimeError("wait_for_idle() would never return here: the run is waiting for this code")
             with suppress(NoResultError):
                 await run.result()
-        await self._audience.deliver_while_idle()
+        await self._dispatcher.wait_until_delivered()
+
+    # State
+
+    @property
+    def messages(self) -> list[AgentMessage]:
+        """The history's own list. Change or replace it while the agent is idle, or between turns."""
+        return self.history.messages
+
+    @messages.setter
+    def messages(self, messages: Prompt) -> None:
+        self.history.replace(messages)
+
+    @property
+    def output(self) -> Output | None:
+        """The validated value of the last run's answer, if the agent has an ``output_type`` and the run gave one."""
+        output: Output | None = self._output
+        return output
+
+    @property
+    def busy(self) -> bool:
+        """Whether a run is going on."""
+        return self._slot.run is not None
+
+    @property
+    def streaming_message(self) -> AssistantMessage | None:
+        """The reply so far, while one streams. It joins :attr:`messages` at its ``message_end``."""
+        latest = self._driver and self._driver.asker.latest
+        return latest.partial if latest else None
+
+    @property
+    def pending_tool_calls(self) -> tuple[ToolCall, ...]:
+        """The calls that have started and have no result yet."""
+        return tuple(self._driver.calls.pending.values()) if self._driver else ()
 
     # Stopping and steering
 
     def abort(self) -> Queued:
         """Stop the run, if there is one, and hand back the queued messages. It doesn't wait for the run to close."""
-        if (run := self._audience.run) is not None:
+        if (run := self._slot.run) is not None:
             run.abort()
         return self.clear_queues()
 
     def stop_after_turn(self) -> None:
         """Let the current reply and its tools finish, and then end the run. Queued messages stay queued."""
-        if (run := self._audience.run) is not None:
+        if (run := self._slot.run) is not None:
             run.last_turn = True
 
     def steer(self, prompt: Prompt) -> None:
         """Queue ``prompt`` for the next turn, after the results of this one's tools. If idle, for the next run."""
-        self._steering.put(as_messages(prompt))
+        self._enqueue(self._steering, prompt)
 
     def follow_up(self, prompt: Prompt) -> None:
         """Queue ``prompt`` for when the run would otherwise end."""
-        self._follow_ups.put(as_messages(prompt))
+        self._enqueue(self._follow_ups, prompt)
 
-    @property
-    def queued(self) -> Queued:
-        """What is in the queues. What a run leaves there, unless :meth:`abort` took it, waits for the next run."""
-        return Queued(self._steering.peek(), self._follow_ups.peek())
+    def _enqueue(self, queue: MessageQueue, prompt: Prompt) -> None:
+        if messages := to_messages(prompt):
+            queue.entries.append(messages)
+            self._queue_changed()
 
     def clear_queues(self) -> Queued:
         """Empty both queues, and return what was in them."""
@@ -233,67 +229,79 @@ class Agent:
             self._queue_changed()
         return queued
 
-    def _queue_changed(self) -> None:
-        if self.hooks.on_queue_change is not None:
-            try:
-                self.hooks.on_queue_change(self.queued)
-            except Exception as error:
-                # Raised here, it would lose the messages that have just left the queue.
-                if self._audience.run is None:
-                    raise
-                self._audience.run.fail(error)
-
     # Events
 
-    def subscribe(self, listener: Callable[[AgentEvent], object]) -> Callable[[], None]:
+    @overload
+    def subscribe(self, listener: Callable[[AgentEvent], object]) -> Callable[[], None]: ...
+    @overload
+    def subscribe(self, listener: Callable[[T], object], *, only: type[T]) -> Callable[[], None]: ...
+    def subscribe(self, listener: Callable[[Any], object], *, only: type | None = None) -> Callable[[], None]:
         """Call ``listener``, sync or async, with each event. Returns a function that unsubscribes it.
 
         Listeners are awaited in order, one at a time, and the run waits for them. After a stop, each has ``grace``
         seconds for the closing events. One that raises aborts the run and hears no more of it; the others get their
         closing events, and then :meth:`prompt` raises its exception.
+
+        Args:
+            listener: A function that takes an event.
+            only: The one class of event that it wants.
         """
-        return self._audience.subscribe(listener)
+        return self._dispatcher.subscribe(listener, only)
 
-    # For the harness
+    # For building on an agent
 
-    def _put_back(self, unsaved: Collection[int]) -> None:
-        """Return to their queues the messages, by ``id()``, that this run took from them."""
-        self._steering.put_back(unsaved)
-        self._follow_ups.put_back(unsaved)
+    def emit_nowait(self, event: object) -> None:
+        """Queue an event of your own for the listeners, and for the stream of the current run, from any thread.
 
-    def _emit_nowait(self, event: object) -> None:
-        """Queue an event for the listeners and the stream. If idle, it waits for :meth:`_emit` or a run."""
-        if (run := self._audience.run) is None:
-            self._audience.outbox.append(event)
-        else:
-            run.post(event)
-
-    async def _emit(self, event: object) -> None:
-        """:meth:`_emit_nowait`, then wait until the listeners have had it. The event is queued even if cancelled.
-
-        It doesn't wait in a listener, nor for another task's ``_emit`` while idle: the event is next in line.
+        While the agent is idle, it is delivered before the next event, or at :meth:`wait_for_idle`.
         """
-        self._emit_nowait(event)
-        run = self._audience.run
-        await (self._audience.deliver_while_idle() if run is None else run.wait_until_delivered())
+        self._dispatcher.post(event)
 
-    async def _run_exclusive(self, work: Callable[[], Awaitable[T]]) -> T | None:
+    async def emit(self, event: object) -> None:
+        """:meth:`emit_nowait`, then wait until the listeners have had it. A listener that calls this doesn't wait."""
+        self._dispatcher.post(event)
+        await self._dispatcher.wait_until_delivered()
+
+    async def run_exclusive(self, work: Callable[[], Awaitable[T]]) -> T | None:
         """Await ``work()`` in place of a run: the agent is busy, and :meth:`abort` cancels it, which gives None."""
 
-        async def drive(run: Run) -> T | None:
+        async def drive(run: Run) -> object:
             await run.flush()
-            with run.guard():
-                await checkpoint_if_cancelled()
-                return await work()
+            if await run.may_start():
+                with run.stop.guard():
+                    return await call_hook(work)
             return None
 
-        async with Run(self._audience, drive, has_reader=False) as run:
+        async with Run(self._slot, self._dispatcher, drive, has_reader=False) as run:
             result: T | None = await run.result()
         return result
 
+    async def complete(
+        self, context: Context, model: Model | None = None, **settings: Unpack[AnySettings]
+    ) -> AssistantMessage:
+        """Ask a model, by default the agent's, something on the side, such as for a summary or a title.
+
+        The history is left alone. The request has the agent's client and keys, and only these ``settings``. It counts
+        in :attr:`usage`, and in the budget of the current run.
+        """
+        model = model or self.model
+        meter = self._driver.meter if self._driver else Meter(tool_meter.get(), on_spend=self._add_usage)
+        events = self._open_reply(self.client, model, context, settings)
+        try:
+            async with events:
+                return await events.result()
+        finally:
+            meter.add(events.result_nowait(), model, context)
+
 
 def agent_loop(
-    model: Model | str, context: Context | Prompt, prompt: Prompt | None = None, **options: Unpack[AgentOptions]
+    model: Model | str,
+    context: Context | Prompt,
+    prompt: RunInput | None = None,
+    *,
+    output_type: object = None,
+    task_group: TaskGroup | None = None,
+    **options: Unpack[AgentOptions],
 ) -> EventStream[AgentEvent, list[AgentMessage]]:
     """One run, with no state to keep: ``async with agent_loop(...) as events``. Its result is the new messages.
 
@@ -304,10 +312,12 @@ def agent_loop(
         context: A :class:`~anyio_events.Context` whose tools were made with :func:`tool`, or just the history.
             It is never changed.
         prompt: What to add first. With none, the model answers the history as it is.
+        output_type: As for :class:`Agent`. The value is the ``output`` of the last message.
+        task_group: As for :meth:`Agent.stream`.
         options: See :class:`AgentOptions`.
     """
-    if not isinstance(context, Context):
-        return Agent(model, messages=context, **options).stream(prompt)
-    tools = checked_tools(context.tools)
-    agent = Agent(model, tools=tools, system_prompt=context.system_prompt, messages=context.messages, **options)
-    return agent.stream(prompt)
+    messages = context.messages if isinstance(context, Context) else context
+    agent = Agent(model, messages=messages, output_type=output_type, **options)
+    if isinstance(context, Context):
+        agent.tools, agent.system_prompt = checked_tools(context.tools), context.system_prompt
+    return agent.stream(prompt, task_group=task_group)

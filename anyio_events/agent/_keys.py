@@ -4,39 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
-from ..client import ApiKey, SimpleSettings, check_settings
+from ..client import ApiKey, address_of
 from ..llm import Model
 
-_SECRET_SETTINGS = ("api_key", "headers")
+_FOR_ONE_ADDRESS = ["api_key", "headers"]
 
 
 class Keyring:
-    def __init__(self, by_vendor: Mapping[str, ApiKey]) -> None:
-        for key in by_vendor.values():
-            check_settings({"api_key": key}, SimpleSettings)
-        self._by_vendor = dict(by_vendor)
-        self._by_address: dict[tuple[str, ...], dict[str, Any]] = {}
+    def __init__(self) -> None:
+        self._by_vendor: dict[str, ApiKey] = {}
+        self._by_address: dict[tuple[str, str], dict[str, Any]] = {}
 
     def keep(self, model: Model, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """Keep the secrets among ``settings`` for ``model``'s address, and return the other settings."""
+        """Keep the secrets among ``settings``, those of one address for ``model``'s, and return the other settings."""
         rest = dict(settings)
-        secrets = {name: rest.pop(name) for name in _SECRET_SETTINGS if name in rest}
-        self._by_address.setdefault(_address(model), {}).update(secrets)
+        if "api_keys" in rest:
+            self._by_vendor = dict(rest.pop("api_keys") or {})
+        if secrets := {name: rest.pop(name) for name in _FOR_ONE_ADDRESS if name in rest}:
+            self._by_address.setdefault(address_of(model), {}).update(secrets)
         return rest
 
     def add_to(self, model: Model, settings: Mapping[str, Any]) -> dict[str, Any]:
         """``settings``, which win, with the secrets that belong to ``model``."""
-        kept = self._by_address.get(_address(model), {})
-        keys = settings.get("api_key"), kept.get("api_key"), self._by_vendor.get(model.provider)
+        kept = self._by_address.get(address_of(model), {}) if self._by_address else {}
+        key = settings.get("api_key")
         return {
             **settings,
-            "api_key": next((key for key in keys if key is not None), None),
-            "headers": {**(kept.get("headers") or {}), **(settings.get("headers") or {})},
+            "api_key": kept.get("api_key") if key is None else key,
+            "api_keys": {**self._by_vendor, **(settings.get("api_keys") or {})} or None,
+            "headers": {**(kept.get("headers") or {}), **(settings.get("headers") or {})} or None,
         }
-
-
-def _address(model: Model) -> tuple[str, ...]:
-    # A gateway and the vendor behind it share a name, but not their keys.
-    return model.provider, *urlsplit(model.base_url or "")[:2]

@@ -1,223 +1,304 @@
-"""The agent loop: turns, each of new messages, one reply, and the results of its calls."""
+"""Drives one run: it asks ``next_action`` what to do, does it, and repeats.
+
+Every action but the end is one *turn*, between ``turn_start`` and ``turn_end``:
+
+- ``Ask``: the new messages, one reply, and the results of its calls that don't wait.
+- ``AnswerCalls``: the results of the calls that an earlier run left. Only a run's first turn can be one.
+
+Rules:
+
+- This code is never cancelled (see ``_stop.py``), so whatever it opens, it closes: the events always balance.
+- Whatever leaves a queue reaches the history, even if the run is stopped in the very next step. If the history can't
+  be written, it goes back to its queue.
+"""
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import attrs
 
-from ..client import Client, call_hook, resolve_model
-from ..llm import (
-    AssistantMessage,
-    AssistantMessageEvent,
-    AssistantMessageEventStream,
-    Context,
-    DoneEvent,
-    ErrorEvent,
-    Failure,
-    StartEvent,
-    ToolCall,
+from ..client import Client
+from ..core import call_hook
+from ..llm import AssistantMessage, Context, Failure, ToolResultMessage, UserMessage
+from ._asking import Asker
+from ._budget import Meter, tool_meter
+from ._calls import INTERRUPTED, NOT_STARTED, Calls, Outcome
+from ._events import AgentEndEvent, AgentStartEvent, EndReason, TurnEndEvent, TurnStartEvent
+from ._hooks import wrong_answer
+from ._messages import AgentMessage, for_model, since_prompt, to_messages
+from ._next import (
+    AnswerCalls,
+    Ask,
+    End,
+    Need,
+    Situation,
+    Turn,
+    has_failed,
+    last_turn,
+    need_after,
+    need_of_history,
+    next_action,
 )
-from ._calls import Calls
-from ._events import (
-    AgentEndEvent,
-    AgentStartEvent,
-    EndReason,
-    MessageEndEvent,
-    MessageStartEvent,
-    MessageUpdateEvent,
-    TurnEndEvent,
-    TurnStartEvent,
+from ._recording import Recorder
+from ._repeats import Repeats
+from ._run import Run
+from ._state import AgentState
+from ._tool import AgentTool, runnable_tools
+from ._waiting import (
+    Approve,
+    Decision,
+    Deny,
+    State,
+    Waiting,
+    find_waiting,
+    match_decisions,
+    read_waiting,
+    with_held_calls,
 )
-from ._messages import AgentMessage, as_messages, for_model
-from ._options import NextRequest
-from ._run import Run, wrong_answer
-from ._tool import AgentTool, checked_tools
-
-if TYPE_CHECKING:
-    from ._agent import Agent
-
-_NOT_UPDATES = frozenset({StartEvent, DoneEvent, ErrorEvent})
 
 
-class Loop:
-    """Drives one run. It reads the agent's model, tools and settings anew at each turn."""
+class Driver:
+    """The state of one run."""
 
-    def __init__(self, agent: Agent, run: Run) -> None:
+    def __init__(self, agent: AgentState, run: Run, prompt: list[AgentMessage], decisions: Sequence[Decision]) -> None:
         self._agent = agent
         self._run = run
+        self._prompt = prompt
+        self._decisions = decisions
         self._client = agent.client or Client()
         self._owns_client = agent.client is None
-        self._added: list[AgentMessage] = []
-        self.latest: AssistantMessageEvent | None = None
-        self.pending: list[ToolCall] = []
+        self._recorder = Recorder(agent.history, run)
+        self.meter = Meter(tool_meter.get(), agent.max_cost, agent.max_total_tokens, agent._add_usage)
+        self.asker = Asker(agent, run, self._recorder, self.meter, self._client)
+        self.calls = Calls(agent, run, self._recorder, self.meter)
 
-    async def drive(self, prompt: list[AgentMessage]) -> list[AgentMessage]:
-        agent, run = self._agent, self._run
-        prompt = await self._before_run(prompt)
-        await run.emit(AgentStartEvent())
-        reason: EndReason = "aborted"
-        with run.guard(math.inf):
-            reason = await self._turns(prompt)
-        if self._owns_client:
-            with run.guard(math.inf):
-                await self._client.aclose()
+        self._opening = True
+        self._turns = 0
+        self._correction: UserMessage | None = None
+        self._corrections = 0
+        self._asked_again = False
 
-        agent.end_reason = reason
-        end = AgentEndEvent(list(self._added), reason)
-        await run.emit(end)
-        if agent.hooks.after_run is not None:
-            with run.guard(agent._audience.grace):
-                await call_hook(agent.hooks.after_run, end)
-        return self._added
+    async def drive(self) -> list[AgentMessage]:
+        agent, run, stop = self._agent, self._run, self._run.stop
+        agent.end_reason = agent._output = None
+        with agent.step("run", list(self._prompt)) as step:
+            await self._before_run()
+            await run.emit(AgentStartEvent())
+            reason: EndReason = "aborted"
+            with stop.guard(math.inf):
+                reason = await self._take_turns()
+            if self._owns_client:
+                with stop.guard(math.inf):
+                    await self._client.aclose()
 
-    async def _before_run(self, prompt: list[AgentMessage]) -> list[AgentMessage]:
+            agent.end_reason = reason
+            end = AgentEndEvent(list(self._recorder.added), reason)
+            with stop.guard(math.inf):
+                end = attrs.evolve(end, awaiting=agent.awaiting)
+            await run.emit(end)
+            for hook in agent._hooks_named("after_run"):
+                with stop.guard(agent._dispatcher.grace):
+                    await call_hook(hook, end)
+            step.stopped = stop.requested
+            step.result, step.error, step.usage = end, stop.error, self.meter.usage or step.usage
+        return self._recorder.added
+
+    async def _before_run(self) -> None:
         """A hook may be there to refuse or redact, so what it hasn't passed is left out: the next run would send it."""
-        agent, hook = self._agent, self._agent.hooks.before_run
-        if hook is None:
-            return prompt
-        unanswered = [] if agent._screens_prompts() else prompt
-        if not self._run.stopped:
-            with self._run.guard():
-                answer = await call_hook(hook, list(prompt))
-                return prompt if answer is None else as_messages(answer)
-        return unanswered
+        prompt, decisions = self._prompt, self._decisions
+        self._prompt, self._decisions = [], ()
+        with self._run.stop.guard():
+            for hook in self._agent._hooks_named("before_run"):
+                answer = await call_hook(hook, prompt)
+                prompt = to_messages(prompt if answer is None else answer)
+            self._prompt, self._decisions = prompt, decisions
 
-    async def _turns(self, incoming: list[AgentMessage]) -> EndReason:
+    async def _take_turns(self) -> EndReason:
+        need = need_of_history(self._agent.history.messages)
+        self._recall(need)
+        while True:
+            match next_action(self._situation(need)):
+                case AnswerCalls():
+                    need = await self._answer_earlier_calls()
+                case Ask(queue):
+                    need = await self._ask(queue)
+                case End(reason):
+                    if reason in ("max_turns", "budget"):
+                        await self._say_why(reason)
+                    return reason
+
+    def _situation(self, need: Need) -> Situation:
         agent, run = self._agent, self._run
-        if not run.stopped:
-            incoming = incoming + agent._steering.take()
-            if not incoming and not awaits_reply(agent.messages):
-                incoming = agent._follow_ups.take()
+        limit: Literal["max_turns", "budget"] | None = None
+        if agent.max_turns is not None and self._turns >= agent.max_turns:
+            limit = "max_turns"
+        elif self.meter.why_exhausted():
+            limit = "budget"
+        queues = bool(agent._steering.entries), bool(agent._follow_ups.entries)
+        return Situation(need, self._opening, bool(self._prompt), *queues, run.stop.requested, run.last_turn, limit)
 
-        for turns in itertools.count(1):
-            turn, tool_ended_run = await self._turn(incoming)
-            verdict = await self._after_turn(turn)
-            reply = turn.message
-            if run.stopped:
-                return "aborted"
-            if verdict != "retry" and reply.stop_reason in ("error", "aborted"):
-                return "error" if reply.stop_reason == "error" else "aborted"
-            paused = reply.raw_stop_reason == "pause_turn"
-            unfinished = verdict == "retry" or paused or bool(turn.tool_results and not tool_ended_run)
-            if not (unfinished or agent.queued):
-                return "done"
-            if verdict == "stop" or run.last_turn:
-                return "stopped"
-            if agent.max_turns is not None and turns >= agent.max_turns:
-                break
-            if verdict == "retry":
-                dropped = set(map(id, [reply, *turn.tool_results]))
-                agent.messages[:] = [each for each in agent.messages if id(each) not in dropped]
-            # Whatever leaves a queue here reaches the history, even if the run is stopped in the very next step.
-            incoming = [] if paused else agent._steering.take()
-            if not (incoming or unfinished):
-                incoming = agent._follow_ups.take()
-
-        why = f"the run was ended after {turns} turns, which is its max_turns"
-        await self._turn([], self._unsent("error", why, Failure("truncated", retryable=False)))
-        return "max_turns"
-
-    async def _turn(
-        self, incoming: list[AgentMessage], reply: AssistantMessage | None = None
-    ) -> tuple[TurnEndEvent, bool]:
-        agent, run = self._agent, self._run
-        await run.keep_pace()
-        await run.emit(TurnStartEvent())
-        for message in incoming:
-            await self._add(message)
-
-        events = None
-        tools: Sequence[AgentTool] = ()
-        if reply is None and not run.stopped:
-            with run.guard():
-                events, tools = await self._request()
-        if events is None:
-            reply = reply or self._unsent("aborted", "the run was aborted")
-            await self._add(reply)
-        else:
-            reply = await self._stream(events)
-            agent.usage += reply.usage
-            await self._commit(reply)
-
-        calls = Calls(run, reply, tools, agent.hooks, agent.max_parallel_tools, agent._audience.grace, self.pending)
-        turn = TurnEndEvent(reply, await calls.answer(self._add))
-        await run.emit(turn)
-        return turn, calls.ends_run
-
-    async def _request(self) -> tuple[AssistantMessageEventStream, Sequence[AgentTool]]:
+    def _recall(self, need: Need) -> None:
+        """A run with no new prompt goes on with earlier work, so what that work did still counts."""
         agent = self._agent
-        request = NextRequest(agent.model, list(agent.messages), agent.system_prompt, agent.tools, dict(agent.settings))
-        model, messages, tools = request.model, request.messages, request.tools
-        if agent.hooks.before_request is not None:
-            answer = await call_hook(agent.hooks.before_request, request)
-            if not isinstance(answer, NextRequest | None):
-                raise wrong_answer("before_request", "request.replace(...)", answer)
-            request = answer or request
-            model, tools = resolve_model(request.model), checked_tools(request.tools)
-            messages = as_messages(request.messages)
-        context = Context(for_model(messages), request.system_prompt, tools)
-        return self._client.stream_simple(model, context, **agent._keyring.add_to(model, request.settings)), tools
+        if any(not isinstance(each, ToolResultMessage) for each in self._prompt):
+            return
+        recent = since_prompt(agent.history.messages)
+        self.calls.repeats = Repeats(recent)
+        replies = [each for each in recent if isinstance(each, AssistantMessage) and not has_failed(each)]
+        self.asker.called.update(call.name for reply in replies for call in reply.tool_calls if need != "nothing")
+        if need == "results" and self.meter.has_budget:
+            context = Context(for_model(agent.history.messages), agent.system_prompt, agent.tools)
+            self.meter.add_earlier(recent, agent.model, context)
 
-    async def _stream(self, events: AssistantMessageEventStream) -> AssistantMessage:
-        run, audience = self._run, self._agent._audience
-        self.latest = StartEvent(partial=events.partial)
-        await run.emit(MessageStartEvent(events.partial))
-        run.on_stop = events.abort
-        if run.stopped:
-            events.abort()
-        with run.guard(math.inf):
-            async with events:
-                async for event in events:
-                    if type(event) in _NOT_UPDATES:
-                        continue
-                    self.latest = event
-                    if audience.listeners or audience.outbox:
-                        await run.emit(MessageUpdateEvent(event))
-                    elif run.has_reader:
-                        run.push(MessageUpdateEvent(event))
-                    if run.full:
-                        await run.keep_pace()
-        run.on_stop = self.latest = None
-        return events.result_nowait()
+    # Turns
 
-    async def _after_turn(self, turn: TurnEndEvent) -> Any:
-        hook = self._agent.hooks.after_turn
-        if hook is not None and not self._run.stopped:
-            with self._run.guard():
-                verdict = await call_hook(hook, turn)
-                if verdict not in (None, "stop", "retry"):
-                    raise wrong_answer("after_turn", "'stop', 'retry'", verdict)
-                return verdict
-        return None
+    async def _ask(self, queue_name: Literal["steering", "follow_ups"] | None) -> Need:
+        agent, stop = self._agent, self._run.stop
+        await self._start_turn(queue_name)
+        self._turns += 1
+        reply, tools = await self.asker.ask()
+        turn, waiting = Turn.of(reply), Waiting()
+        if turn.calls and not stop.requested:
+            with stop.guard():
+                waiting = await find_waiting(turn, tools)
+        if waiting.states:
+            await self._recorder.write(waiting.save, agent.history, turn)
+        await self._recorder.finish(reply)
 
-    async def _add(self, message: AgentMessage) -> None:
-        await self._run.emit(MessageStartEvent(message))
-        await self._commit(message)
+        self.calls.repeats.start_turn()
+        ready = dict.fromkeys(index for index in turn.unanswered if index not in waiting.states)
+        ends_run = await self.calls.answer(turn, tools, ready)
+        if waiting.states and stop.requested:  # Nobody has been asked about them yet, and now nobody will be.
+            await self.calls.answer(turn, tools, dict.fromkeys(waiting.states, NOT_STARTED))
+            waiting = Waiting()
+        return await self._end_turn(turn, waiting, ends_run)
 
-    async def _commit(self, message: AgentMessage) -> None:
-        self._agent.messages.append(message)
-        self._added.append(message)
-        await self._run.emit(MessageEndEvent(message))
+    async def _start_turn(self, queue_name: Literal["steering", "follow_ups"] | None) -> None:
+        agent = self._agent
+        own = [*filter(None, [self._correction]), *self._prompt]
+        self._opening, self._prompt, self._correction = False, [], None
+        queue = agent._steering if queue_name == "steering" else agent._follow_ups
+        taken = queue.take() if queue_name else ()
+        if taken:
+            agent._queue_changed()
+            self.calls.repeats = Repeats()
+        await self._run.keep_pace()
+        await self._run.emit(TurnStartEvent())
+        for message in own:
+            await self._recorder.add(message)
+        if unsaved := [message for message in taken if not await self._recorder.add(message)]:
+            queue.entries.appendleft(unsaved)
+            agent._queue_changed()
 
-    def _unsent(
-        self, reason: Literal["error", "aborted"], why: str, failure: Failure | None = None
-    ) -> AssistantMessage:
-        """The empty reply of a turn that made no request. No model is ever sent it."""
-        model = self._agent.model
-        empty = AssistantMessage((), model.api, model.provider, model.id)
-        return attrs.evolve(empty, stop_reason=reason, error_message=why, failure=failure)
+    async def _answer_earlier_calls(self) -> Need:
+        agent, history = self._agent, self._agent.history
+        tools = runnable_tools(agent.tools)
+        turn = last_turn(history.messages)
+        assert turn is not None
+        before = read_waiting(history, turn, tools)
+        outcomes, undecided = self._outcomes(turn, before, tools)
+        ready = [index for index, outcome in outcomes.items() if outcome is None]
+        waiting = Waiting(with_held_calls(undecided, ready, turn, tools), before.ends_run)
+        outcomes = {index: outcome for index, outcome in outcomes.items() if index not in waiting.states}
+        self._opening = bool(self._prompt)
 
+        await self._run.emit(TurnStartEvent())
+        # Only the calls that are about to start leave the note. After a crash, the others can be decided again.
+        unstarted = {index: state for index, state in before.states.items() if outcomes.get(index, state) is not None}
+        if (note := Waiting(unstarted | dict(waiting.states), before.ends_run)) != before:
+            await self._recorder.write(note.save, history, turn)
+        ends_run = await self.calls.answer(turn, tools, outcomes)
+        return await self._end_turn(turn, waiting, ends_run)
 
-def awaits_reply(history: Sequence[AgentMessage]) -> bool:
-    """Whether it is the model's turn. Replies that failed before they said anything don't count."""
-    for each in reversed(history):
-        for message in for_model([each]):
-            if not isinstance(message, AssistantMessage) or message.tool_calls:
-                return True
-            if message.text.strip() or message.stop_reason not in ("error", "aborted"):
-                return message.raw_stop_reason == "pause_turn"
-    return False
+    def _outcomes(
+        self, turn: Turn, before: Waiting, tools: Mapping[str, AgentTool]
+    ) -> tuple[dict[int, Outcome | None], dict[int, State]]:
+        """What becomes of each call that an earlier run left (None runs it), and which still await a decision."""
+        decided: dict[int, Decision | ToolResultMessage] = {
+            **match_decisions(self._decisions, self._agent.history, tools)
+        }
+        by_id = turn.indexes_by_id([index for index in turn.unanswered if index not in decided])
+        prompt, self._prompt = self._prompt, []
+        for message in prompt:
+            if isinstance(message, ToolResultMessage) and by_id.get(message.tool_call_id):
+                decided[by_id[message.tool_call_id].popleft()] = message
+            else:
+                self._prompt.append(message)
+
+        outcomes: dict[int, Outcome | None] = {}
+        undecided: dict[int, State] = {}
+        for index in turn.unanswered:
+            call, state = turn.calls[index], before.states.get(index)
+            if (decision := decided.get(index)) is not None:
+                outcomes[index] = None if isinstance(decision, Approve) else decision
+            elif state is None:
+                cannot_have_run = has_failed(turn.reply) or turn.reply.stop_reason == "length" or not call.complete
+                outcomes[index] = None if cannot_have_run else INTERRUPTED
+            elif self._prompt:
+                outcomes[index] = Deny(call.id, "the user sent a new message instead.")
+            elif state == "held":
+                outcomes[index] = None
+            else:
+                undecided[index] = state
+        return outcomes, undecided
+
+    async def _end_turn(self, turn: Turn, waiting: Waiting, ends_run: bool) -> Need:
+        if waiting.states and ends_run and not waiting.ends_run:
+            await self._recorder.write(Waiting(waiting.states, True).save, self._agent.history, turn)
+        for event in waiting.events(turn):
+            await self._run.emit(event)
+        ended = TurnEndEvent(turn.reply, turn.ordered_results)
+        await self._run.emit(ended)
+        need = need_after(turn, tool_ended_run=ends_run or waiting.ends_run)
+        return need if need == "decision" or self._opening else await self._review(ended, need)
+
+    async def _say_why(self, limit: str) -> None:
+        """End with an empty failed reply, so that whoever shows the last message shows why there is no answer."""
+        why = (
+            self.meter.why_exhausted() if limit == "budget" else f"it took {self._turns} turns, which is its max_turns"
+        )
+        self._correction = None
+        await self._start_turn(None)
+        reply = await self.asker.skip("error", f"the run was ended: {why}", Failure("truncated", retryable=False))
+        await self._recorder.finish(reply)
+        await self._run.emit(TurnEndEvent(reply, []))
+
+    # Between turns
+
+    async def _review(self, turn: TurnEndEvent, need: Need) -> Need:
+        """Let the hooks judge the turn, and give the model another chance at a reply that is of no use."""
+        agent, reply = self._agent, turn.message
+        verdict = await self._after_turn(turn)
+        if verdict == "stop":
+            self._run.last_turn = True
+        useless = need == "nothing" and not turn.tool_results and self._is_useless(reply)
+        self._asked_again = useless and not (self._asked_again or verdict or self._run.stop.requested)
+        if verdict == "retry" or self._asked_again:
+            await self._recorder.withdraw([reply, *turn.tool_results])
+            return "reply"
+        if reply.failure and reply.failure.kind == "invalid_output" and self._corrections < agent.output_retries:
+            self._corrections += 1
+            self._correction = UserMessage(f"That can't be used: {reply.error_message}. Answer again, and fix this.")
+            return "reply"
+        agent._output = reply.output
+        return need
+
+    def _is_useless(self, reply: AssistantMessage) -> bool:
+        """Whether it announces a call and has none, or answers tools' results with nothing."""
+        empty = reply.stop_reason == "stop" and not reply.text.strip()
+        before = self._agent.history.messages[-2:-1]
+        return reply.unfinished == "no_call" or (empty and any(isinstance(each, ToolResultMessage) for each in before))
+
+    async def _after_turn(self, turn: TurnEndEvent) -> str | None:
+        verdict = None
+        for hook in self._agent._hooks_named("after_turn"):
+            if not self._run.stop.requested:
+                with self._run.stop.guard():
+                    answer = await call_hook(hook, turn)
+                    if answer not in (None, "stop", "retry"):
+                        raise wrong_answer("after_turn", "'stop', 'retry'", answer)
+                    verdict = verdict or answer
+        return verdict

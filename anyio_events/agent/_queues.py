@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Literal, TypeAlias
 
@@ -35,27 +34,11 @@ class MessageQueue:
     """Each entry is what one call queued, so that the messages of a prompt stay together."""
 
     mode: QueueMode = attrs.field(validator=attrs.validators.in_(("one-at-a-time", "all")))
-    changed: Callable[[], None]
     entries: deque[list[AgentMessage]] = attrs.field(factory=deque)
-    taken: list[tuple[AgentMessage, ...]] = attrs.field(factory=list)  # by the current run
 
-    def put(self, messages: list[AgentMessage]) -> None:
-        if messages:
-            self.entries.append(messages)
-            self.changed()
-
-    def take(self) -> list[AgentMessage]:
-        taken = self.remove(1 if self.mode == "one-at-a-time" else None)
-        if taken:
-            self.taken.append(taken)
-            self.changed()
-        return list(taken)
-
-    def put_back(self, ids: Collection[int]) -> None:
-        for taken in reversed(self.taken):
-            if messages := [message for message in taken if id(message) in ids]:
-                self.entries.appendleft(messages)
-                self.changed()
+    def take(self) -> tuple[AgentMessage, ...]:
+        """Remove the messages for one turn."""
+        return self.remove(1 if self.mode == "one-at-a-time" else None)
 
     def peek(self) -> tuple[AgentMessage, ...]:
         return tuple([message for entry in self.entries.copy() for message in entry])

@@ -9,17 +9,19 @@ from typing import Any
 import attrs
 import msgspec
 
-from ..llm import ImageContent, TextContent, UserContent, encode_json, joined_text, user_content
+from ..llm import UserContent, encode_json, has_json_form, joined_text, user_content
 
-_CONTENT = str | TextContent | ImageContent
+DENIED = {"denied": True}
+_CONTENT = str | UserContent
 
 
+@has_json_form
 @attrs.frozen
 class ToolResult:
     """The outcome of a tool call. A tool returns one when text or JSON is not enough.
 
     Attributes:
-        content: Text and images for the model.
+        content: Text, images and files for the model.
         details: Data for the application. It is stored in the history, but never sent to a model.
         is_error: Whether the call failed.
         ends_run: Ask for no reply to this turn's results. Queued messages are still answered.
@@ -37,7 +39,10 @@ class ToolResult:
 
 
 class ToolError(Exception):
-    """Raised by a tool to give the model an error result with exactly this text."""
+    """Raised by a tool to give the model an error result with exactly this text.
+
+    Of any other exception the model learns only the type, unless the agent has ``reveal_tool_errors=True``.
+    """
 
 
 def as_result(value: Any) -> ToolResult:
@@ -49,7 +54,7 @@ def as_result(value: Any) -> ToolResult:
         value = list(value)
     if isinstance(value, _CONTENT):
         return ToolResult(value)
-    if isinstance(value, list | tuple) and any(isinstance(each, TextContent | ImageContent) for each in value):
+    if isinstance(value, list | tuple) and any(isinstance(each, UserContent) for each in value):
         return ToolResult([each if isinstance(each, _CONTENT) else _as_text(each) for each in value])
     return ToolResult(_as_text(value))
 
@@ -61,10 +66,6 @@ def _as_text(value: object) -> str:
         return str(value)
 
 
-def error_result(error: BaseException) -> ToolResult:
-    return ToolResult(_describe(error), is_error=True)
-
-
 def _plain(value: Any) -> object:
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
@@ -74,8 +75,11 @@ def _plain(value: Any) -> object:
     return dict(value) if isinstance(value, Mapping) else str(value)
 
 
-def _describe(error: BaseException) -> str:
+def describe_error(error: BaseException, *, reveal: bool) -> str:
+    """What the model is told. An exception's text may hold a password or a path, so only a ToolError's is sent."""
     if isinstance(error, BaseExceptionGroup):
-        return "\n".join(map(_describe, error.exceptions))
-    text, name = str(error), type(error).__name__
-    return (text if isinstance(error, ToolError) else f"{name}: {text}") if text else name
+        return "\n".join(describe_error(each, reveal=reveal) for each in error.exceptions)
+    name = type(error).__name__
+    if isinstance(error, ToolError):
+        return str(error) or name
+    return f"{name}: {error}" if reveal and str(error) else name

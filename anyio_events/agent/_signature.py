@@ -99,6 +99,25 @@ class Signature:
                 rest[name] = injected
         return functools.partial(self._function, *positional, **rest)
 
+    def select(self, function: Callable[..., object]) -> Callable[[Mapping[str, Any]], object]:
+        """Adapt ``function``, which takes some of our arguments by name, or all as one dict, to a call's keywords."""
+        ours = {name: each for name, each in self._parameters.items() if name not in self._injected}
+        open_ended = any(each.kind in _VARIADIC for each in ours.values())
+        defaults = {name: each.default for name, each in ours.items() if each.default is not each.empty}
+        theirs = inspect.signature(function).parameters
+        if list(theirs) in (["args"], ["arguments"]) and not theirs.keys() & ours.keys():
+            return lambda keywords: function({**defaults, **keywords})
+        for name, each in theirs.items():
+            if not (name in ours or open_ended or each.kind in _VARIADIC or each.default is not each.empty):
+                raise TypeError(
+                    f"needs_approval takes {name!r}, which is not a parameter of {self.name}; name the parameters that "
+                    "it needs, or take one called 'arguments' to get them all as a dict"
+                )
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in theirs.values())
+        return lambda keywords: function(
+            **{name: value for name, value in {**defaults, **keywords}.items() if takes_all or name in theirs}
+        )
+
     def _described(self, parameter: inspect.Parameter, schema: Mapping[str, Any]) -> dict[str, Any]:
         described = dict(schema)
         notes = [note for note in getattr(self._hints[parameter.name], "__metadata__", ()) if isinstance(note, str)]

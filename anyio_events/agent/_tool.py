@@ -6,15 +6,20 @@ import copy
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, Generic, ParamSpec, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 import anyio
 import attrs
 from anyio import from_thread, to_thread
 
-from ..llm import _TOOL_NAME, Schema, Tool
-from ._result import ToolResult, as_result
+from ..core import call_hook
+from ..llm import TOOL_NAME, Schema, Tool, WebSearch
+from ._arguments import mended
+from ._result import ToolError, ToolResult, as_result
 from ._signature import Signature
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class ToolContext:
@@ -63,6 +68,8 @@ class AgentTool(Tool):
         timeout: Seconds after which a call is cancelled and gets an error result.
         sequential: Whether a call waits for those before it, and holds back those after it.
         abandon_on_cancel: Whether a stop leaves a sync function's thread behind, instead of waiting for it.
+        needs_approval: Whether a call pauses the run until it is approved, or the function that decides.
+        external: Whether a call pauses the run until its result comes from outside. See :func:`external_tool`.
     """
 
     function: Callable[..., Any] = attrs.field(repr=False)
@@ -71,22 +78,53 @@ class AgentTool(Tool):
     timeout: float | None = None
     sequential: bool = False
     abandon_on_cancel: bool = False
+    needs_approval: bool | Callable[..., object] = False
+    external: bool = False
+    _is_async: bool = attrs.field(init=False, repr=False)
+    _needs_approval: Callable[[Mapping[str, Any]], object] = attrs.field(init=False, repr=False)
+
+    @_is_async.default
+    def _look_at_function(self) -> bool:
+        return _is_async(self.function)
+
+    @_needs_approval.default
+    def _adapt_needs_approval(self) -> Callable[[Mapping[str, Any]], object]:
+        needed = self.needs_approval
+        return self._signature.select(needed) if callable(needed) else lambda _: needed
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Check a model's arguments, and return a converted copy. Raises ``ValueError``, saying what is wrong."""
-        keywords: dict[str, Any] = self._schema.convert(copy.deepcopy(arguments))
+        keywords: dict[str, Any] = self._schema.convert(
+            copy.deepcopy(mended(arguments, self.parameters, self.parameters))
+        )
         return keywords
 
     async def _run(self, keywords: Mapping[str, Any], context: ToolContext) -> ToolResult:
         call = self._signature.bind(keywords, context)
-        if _is_async(self.function):
-            value = call()
-        else:
-            value = await to_thread.run_sync(_call_to_the_end, call, abandon_on_cancel=self.abandon_on_cancel)
-        return as_result(await value if inspect.isawaitable(value) else value)
+        if self._is_async:
+            return as_result(await call_hook(call))
+        # The caller already holds a token of anyio's limiter.
+        value = await to_thread.run_sync(
+            _call_to_the_end, call, abandon_on_cancel=self.abandon_on_cancel, limiter=anyio.CapacityLimiter(1)
+        )
+        return as_result(await call_hook(lambda: value))
+
+
+class FunctionTool(AgentTool, Generic[P, R]):
+    """What :func:`tool` returns: an :class:`AgentTool` that type checkers let you call just as its function."""
+
+    __slots__ = ()
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R = self.function(*args, **kwargs)
+        return result
+
+
+#: What an agent's ``tools`` may hold.
+AnyTool: TypeAlias = AgentTool | WebSearch
 
 
 class _ToolOptions(TypedDict, total=False):
@@ -96,24 +134,33 @@ class _ToolOptions(TypedDict, total=False):
     timeout: float | None
     sequential: bool
     abandon_on_cancel: bool
+    needs_approval: bool | Callable[..., object]
+    native: Mapping[str, Mapping[str, Any]]
 
 
 @overload
-def tool(function: Callable[..., Any], /, **options: Unpack[_ToolOptions]) -> AgentTool: ...
+def tool(function: Callable[P, R], /, **options: Unpack[_ToolOptions]) -> FunctionTool[P, R]: ...
 @overload
-def tool(**options: Unpack[_ToolOptions]) -> Callable[[Callable[..., Any]], AgentTool]: ...
+def tool(**options: Unpack[_ToolOptions]) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_ToolOptions]) -> Any:
-    """Make a tool of a function: ``@tool``, ``@tool(timeout=10)`` or ``tool(function)``.
+    """Make a tool of a function: ``@tool``, ``@tool(timeout=10)`` or ``tool(function)``. For example::
+
+        @tool(needs_approval=lambda amount: amount > 100)
+        async def refund(order: str, amount: float) -> str:
+            '''Pay an order back.'''
+            return await payments.refund(order, amount)
 
     The schema comes from the signature, and the descriptions from the docstring. The function may return text,
-    images, a :class:`ToolResult`, or any other value, which is sent as JSON. If it raises, the model gets an error
-    result. A stop cancels an async function. A sync one runs in a thread, and a stop waits for its real result.
+    images, files, a :class:`ToolResult`, or any other value, which is sent as JSON. If it raises, the model gets an
+    error result. A stop cancels an async function. A sync one runs in a thread, and a stop waits for its real result.
 
     Args:
         function: An async or sync function.
         options: ``name`` and ``description`` replace the function's own. ``parameters`` is a JSON Schema to use
             in place of the signature; the arguments then come as keywords, validated but not converted. For
-            ``timeout``, ``sequential`` and ``abandon_on_cancel``, see :class:`AgentTool`.
+            ``timeout``, ``sequential`` and ``abandon_on_cancel``, see :class:`AgentTool`. ``needs_approval`` is
+            True, or a function, sync or async, that takes some of the tool's arguments by name. ``native`` makes it
+            the handler of a vendor's built-in tool; see :class:`~anyio_events.Tool`.
     """
     if function is None:
         return lambda function: _make(function, **options)
@@ -129,6 +176,8 @@ def _make(
     timeout: float | None = None,
     sequential: bool = False,
     abandon_on_cancel: bool = False,
+    needs_approval: bool | Callable[..., object] = False,
+    native: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> AgentTool:
     if not callable(function):
         raise TypeError(f"tool() takes a function, not {type(function).__name__}; options are keywords")
@@ -136,7 +185,7 @@ def _make(
         raise TypeError("a tool can't be a generator; report progress through a ToolContext parameter")
     signature = Signature(function, ToolContext)
     name = name or signature.name or ""
-    if not _TOOL_NAME.fullmatch(name):
+    if not TOOL_NAME.fullmatch(name):
         raise ValueError(f"a tool's name must be 1 to 64 ASCII letters, digits, '_' or '-', not {name!r}; give name=")
     if timeout is not None and not timeout > 0:
         raise ValueError("timeout must be a number of seconds, above 0")
@@ -144,9 +193,38 @@ def _make(
         raise ValueError(f"{name} is sync, and a thread can't be interrupted: a timeout needs abandon_on_cancel=True")
     schema = signature.schema() if parameters is None else Schema.of(parameters)
     description = signature.description if description is None else description
-    return AgentTool(
-        name, description, schema.json, function, signature, schema, timeout, sequential, abandon_on_cancel
+    return FunctionTool(
+        name,
+        description,
+        schema.json,
+        function=function,
+        signature=signature,
+        schema=schema,
+        timeout=timeout,
+        sequential=sequential,
+        abandon_on_cancel=abandon_on_cancel,
+        needs_approval=needs_approval,
+        native=native or {},
     )
+
+
+def external_tool(name: str, description: str, parameters: Mapping[str, Any] | type) -> AgentTool:
+    """Make a tool that something outside the agent answers, such as a browser or a job queue.
+
+    A valid call pauses the run. ``await agent.prompt([Answer(call.id, result)])`` resumes it, in any process.
+
+    Args:
+        name: What the model calls it.
+        description: What it does, and when to use it.
+        parameters: The JSON Schema of its arguments, or a type such as a dataclass.
+    """
+
+    def answered_from_outside(**_: object) -> None:
+        raise ToolError("This tool is answered from outside the agent, and can't be run here.")
+
+    schema = Schema.of(parameters)
+    made = _make(answered_from_outside, name=name, description=description, parameters=schema.json)
+    return attrs.evolve(made, external=True)
 
 
 def _call_to_the_end(call: Callable[[], Any]) -> Any:
@@ -161,12 +239,16 @@ def _is_async(function: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
-def checked_tools(tools: Iterable[Tool]) -> tuple[AgentTool, ...]:
-    by_name: dict[str, AgentTool] = {}
+def checked_tools(tools: Iterable[object]) -> tuple[AnyTool, ...]:
+    by_name: dict[str, AnyTool] = {}
     for each in tools:
-        if not isinstance(each, AgentTool):
+        if not isinstance(each, AnyTool):
             raise TypeError(f"an agent's tools are made with @tool; got {type(each).__name__}")
         if each.name in by_name:
             raise ValueError(f"two tools are named {each.name!r}")
         by_name[each.name] = each
     return tuple(by_name.values())
+
+
+def runnable_tools(tools: Iterable[AnyTool]) -> dict[str, AgentTool]:
+    return {each.name: each for each in tools if isinstance(each, AgentTool)}

@@ -8,7 +8,7 @@ from typing import Any
 
 from mcp import Client, ClientSession, types
 
-from ..llm import _TOOL_NAME, ImageContent, TextContent, UserContent, encode_json
+from ..llm import TOOL_NAME, ImageContent, TextContent, UserContent, encode_json
 from ._result import ToolResult
 from ._tool import AgentTool, ToolContext, tool
 
@@ -56,7 +56,7 @@ def _adapt(session: Client | ClientSession, remote: types.Tool, prefix: str, tim
 
 
 def _name(name: str) -> str:
-    if _TOOL_NAME.fullmatch(name):
+    if TOOL_NAME.fullmatch(name):
         return name
     # The hash keeps "a.b" apart from "a/b" and "a_b".
     return f"{re.sub(r'[^a-zA-Z0-9_-]', '_', name[:57])}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"

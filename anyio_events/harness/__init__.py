@@ -23,6 +23,7 @@ from ._events import (
     ToolsUpdateEvent,
 )
 from ._harness import AgentHarness
+from ._history import awaiting_in
 from ._resources import PromptTemplate, Resources, Skill
 from .session import (
     Entry,
@@ -69,5 +70,6 @@ __all__ = [
     "ToolCallEvent",
     "ToolResultEvent",
     "ToolsUpdateEvent",
+    "awaiting_in",
     "storable",
 ]

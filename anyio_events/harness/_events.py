@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import attrs
 
 from ..agent import AgentEvent, AgentMessage, Prompt, ToolResult
-from ..llm import Message, Model, ReasoningLevel
+from ..llm import Message, Model, ReasoningLevel, has_json_form
 from ._models import without_credentials
 from ._resources import Resources
 from .session import Entry
@@ -36,6 +36,7 @@ class StartChange:
     messages: Prompt = ()
 
 
+@has_json_form
 @attrs.frozen
 class BeforeAgentStartEvent:
     """A run is about to start with these ``messages``. A handler may return a :class:`StartChange`.
@@ -48,6 +49,7 @@ class BeforeAgentStartEvent:
     system_prompt: str | None
 
 
+@has_json_form
 @attrs.frozen
 class ContextEvent:
     """These ``messages`` are about to be sent. A handler may return a list of others, for this request alone."""
@@ -56,6 +58,7 @@ class ContextEvent:
     messages: tuple[AgentMessage, ...]
 
 
+@has_json_form
 @attrs.frozen
 class BeforeProviderRequestEvent:
     """A request is about to be made. A handler may return a ``dict`` of the settings to change, for it alone.
@@ -72,6 +75,7 @@ class BeforeProviderRequestEvent:
     purpose: Literal["turn", "summary"]
 
 
+@has_json_form
 @attrs.frozen
 class ToolCallEvent:
     """A valid call is about to run. A handler may wait for a person, and may return a :class:`Block`."""
@@ -82,6 +86,7 @@ class ToolCallEvent:
     args: dict[str, Any] = attrs.field(hash=False)
 
 
+@has_json_form
 @attrs.frozen
 class ToolResultEvent:
     """A call ran. A handler may return another ``ToolResult``, and then nobody else sees the first."""
@@ -93,6 +98,7 @@ class ToolResultEvent:
     result: ToolResult
 
 
+@has_json_form
 @attrs.frozen
 class SessionBeforeCompactEvent:
     """A compaction is about to start. A handler may return a :class:`Block`, or the summary as a ``str``.
@@ -111,6 +117,7 @@ class SessionBeforeCompactEvent:
     instructions: str | None
 
 
+@has_json_form
 @attrs.frozen
 class SessionCompactEvent:
     """A compaction was stored as ``entry``. ``from_hook`` tells whether a handler wrote its ``summary``."""
@@ -122,6 +129,7 @@ class SessionCompactEvent:
     from_hook: bool
 
 
+@has_json_form
 @attrs.frozen
 class SessionTreeEvent:
     """The session moved to another entry. ``summary`` is that of the branch left, if one was made."""
@@ -132,6 +140,7 @@ class SessionTreeEvent:
     summary: str | None
 
 
+@has_json_form
 @attrs.frozen
 class QueueUpdateEvent:
     """A queue changed. These are all the messages that now wait."""
@@ -142,6 +151,7 @@ class QueueUpdateEvent:
     next_turn: tuple[AgentMessage, ...]
 
 
+@has_json_form
 @attrs.frozen
 class SavePointEvent:
     """All so far, up to the entry ``leaf_id``, is on the disk. It follows each ``turn_end``, unless a write failed."""
@@ -150,6 +160,7 @@ class SavePointEvent:
     leaf_id: str | None
 
 
+@has_json_form
 @attrs.frozen
 class AbortEvent:
     """The work was stopped. These are the messages that ``abort()`` took out of the queues; other stops take none."""
@@ -159,6 +170,7 @@ class AbortEvent:
     follow_up: tuple[AgentMessage, ...] = ()
 
 
+@has_json_form
 @attrs.frozen
 class SettledEvent:
     """Nothing of a run is left running. It follows ``agent_end``; the harness is idle once listeners have had it."""
@@ -166,6 +178,7 @@ class SettledEvent:
     type: ClassVar[Literal["settled"]] = "settled"
 
 
+@has_json_form
 @attrs.frozen
 class ModelUpdateEvent:
     """``set_model()`` was called. In events, a model's address has no credentials."""
@@ -175,6 +188,7 @@ class ModelUpdateEvent:
     previous: Model = attrs.field(converter=without_credentials)
 
 
+@has_json_form
 @attrs.frozen
 class ThinkingLevelUpdateEvent:
     """``set_thinking_level()`` was called."""
@@ -184,6 +198,7 @@ class ThinkingLevelUpdateEvent:
     previous: ReasoningLevel | None
 
 
+@has_json_form
 @attrs.frozen
 class ToolsUpdateEvent:
     """``set_tools()`` was called."""
@@ -193,6 +208,7 @@ class ToolsUpdateEvent:
     previous: tuple[str, ...]
 
 
+@has_json_form
 @attrs.frozen
 class ResourcesUpdateEvent:
     """``set_resources()`` was called."""

@@ -7,14 +7,15 @@ what a handler redacts reaches nobody. Where an answer decides, subscribers are 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal, TypeVar, get_args
 
 import attrs
 
-from ..agent import _SECRET_SETTINGS, Agent, AgentMessage, ToolResult, as_messages, wrong_answer
-from ..client import SimpleSettings, call_hook, check_settings
+from ..agent import Agent, AgentMessage, ToolResult, to_messages
+from ..client import AnySettings, check_settings
+from ..core import call_hook
 from ..llm import Model, ToolCall
 from ._events import (
     BeforeAgentStartEvent,
@@ -31,6 +32,7 @@ from ._events import (
 
 E = TypeVar("E", bound=Question)
 
+_NEVER_SHOWN = ("api_key", "api_keys", "headers")
 _ANSWERS: dict[type, tuple[Any, str]] = {
     BeforeAgentStartEvent: (StartChange, "a StartChange"),
     ContextEvent: (list | tuple, "a list of messages"),
@@ -52,7 +54,7 @@ class Handlers:
         if not callable(handler):
             raise TypeError(f"a handler must be a function, not {type(handler).__name__}")
         if kind not in _ANSWERS:
-            return self._agent.subscribe(lambda event: handler(event) if type(event) is kind else None)
+            return self._agent.subscribe(handler, only=kind)
         token = object()
         self._by_kind[kind][token] = handler
 
@@ -61,19 +63,16 @@ class Handlers:
 
         return remove
 
-    def screen_prompts(self) -> bool:
-        return bool(self._by_kind[BeforeAgentStartEvent])
-
     async def start(self, messages: list[AgentMessage], system_prompt: str | None) -> BeforeAgentStartEvent:
         def change(event: BeforeAgentStartEvent, answer: StartChange) -> BeforeAgentStartEvent:
             prompt = event.system_prompt if answer.system_prompt is None else answer.system_prompt
-            return BeforeAgentStartEvent((*event.messages, *as_messages(answer.messages)), prompt)
+            return BeforeAgentStartEvent((*event.messages, *to_messages(answer.messages)), prompt)
 
         return await self._pass_along(BeforeAgentStartEvent(tuple(messages), system_prompt), change)
 
-    async def context(self, messages: list[AgentMessage]) -> tuple[AgentMessage, ...]:
+    async def context(self, messages: Sequence[AgentMessage]) -> tuple[AgentMessage, ...]:
         event = ContextEvent(tuple(messages))
-        return (await self._pass_along(event, lambda _, answer: ContextEvent(tuple(as_messages(answer))))).messages
+        return (await self._pass_along(event, lambda _, answer: ContextEvent(tuple(to_messages(answer))))).messages
 
     async def settings(
         self, model: Model, settings: Mapping[str, Any], purpose: Literal["turn", "summary"]
@@ -81,10 +80,10 @@ class Handlers:
         result = dict(settings)
 
         def change(_: object, answer: Mapping[str, Any]) -> BeforeProviderRequestEvent:
-            check_settings(answer, SimpleSettings)
+            check_settings(answer, AnySettings)
             headers = {**(result.get("headers") or {}), **(answer.get("headers") or {})}
             result.update(answer, headers=headers)
-            shown = {name: value for name, value in result.items() if name not in _SECRET_SETTINGS}
+            shown = {name: value for name, value in result.items() if name not in _NEVER_SHOWN}
             return BeforeProviderRequestEvent(model, MappingProxyType(shown), purpose)
 
         await self._pass_along(change(None, {}), change)
@@ -100,7 +99,7 @@ class Handlers:
 
     async def decide(self, event: ToolCallEvent | SessionBeforeCompactEvent) -> Any:
         """The first answer, or None."""
-        await self._agent._emit(event)
+        await self._agent.emit(event)
         for handler in list(self._by_kind[type(event)].values()):
             if (answer := await _ask(handler, event)) is not None:
                 return answer
@@ -111,7 +110,7 @@ class Handlers:
             if (answer := await _ask(handler, event)) is not None:
                 event = change(event, answer)
         # Not awaited: the loop delivers it before its next event, and a slow listener can't cost a tool its result.
-        self._agent._emit_nowait(event)
+        self._agent.emit_nowait(event)
         return event
 
 
@@ -119,5 +118,5 @@ async def _ask(handler: Callable[[Any], object], event: Question) -> Any:
     answer = await call_hook(handler, event)
     kind, words = _ANSWERS[type(event)]
     if answer is not None and not isinstance(answer, kind):
-        raise wrong_answer(f"a handler of {event.type}", words, answer)
+        raise TypeError(f"a handler of {event.type} must return {words} or None, not {type(answer).__name__}")
     return answer

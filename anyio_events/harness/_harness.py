@@ -1,174 +1,189 @@
-"""``AgentHarness``: an ``Agent`` whose history is a session.
+"""``AgentHarness``: an ``Agent`` whose history is a session, with two more links in its chain of hooks.
 
-The session is the only history that counts. Each message is stored as it ends, before any listener hears of it, and
-each request is made from what the session then holds.
+The first link compacts the context and offers the skills. The user's own hooks come next. The last link asks the
+handlers that :meth:`AgentHarness.on` added. All of it uses only the agent's public methods.
 """
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, TypeVar, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast, overload
 
 import attrs
+from anyio.abc import TaskGroup
 
 from ..agent import (
     Agent,
     AgentEndEvent,
     AgentMessage,
     AgentOptions,
-    AgentTool,
-    EndReason,
+    AnyTool,
     Hooks,
-    MaybeAwaitable,
     NextRequest,
     Prompt,
     Queued,
+    RunInput,
     ToolResult,
     TurnEndEvent,
-    as_messages,
-    checked_tools,
+    to_messages,
 )
-from ..client import SimpleSettings, resolve_model
+from ..client import AnySettings, SimpleSettings
 from ..core import EventStream
-from ..llm import REASONING_LEVELS, Message, Model, ReasoningLevel, Usage
+from ..llm import REASONING_LEVELS, Model, ReasoningLevel
 from . import _events as events
-from ._compaction import CompactionSettings, overflowed
+from ._compaction import CompactionSettings
 from ._compactor import Compactor
 from ._events import Block, HarnessEvent, StartChange
 from ._handlers import Handlers
-from ._models import resume
-from ._recorder import Recorder
+from ._history import SessionHistory
+from ._models import resume, to_stored
 from ._resources import Resources, offer_skills
 from .session import Entry, Session, as_sent
 
 E = TypeVar("E")
 R = TypeVar("R")
 N = TypeVar("N", bound=events.Notification)
-Handler = Callable[[E], MaybeAwaitable[R | None]]
+Handler = Callable[[E], R | Awaitable[R | None] | None]
 Remove = Callable[[], None]
+if TYPE_CHECKING:  # as for Agent
+    import typing_extensions
+
+    Output = typing_extensions.TypeVar("Output", default=Any, covariant=True)
+else:
+    Output = TypeVar("Output", covariant=True)
 
 
 @attrs.define
 class _RunState:
     system_prompt: str | None = None
-    abort_announced: bool = False
-    compact_early: bool = True
-    retried: bool = False
     from_next_turn: Sequence[AgentMessage] = ()
 
 
-class AgentHarness:
-    """An agent that keeps its conversation in a :class:`Session`, compacts it, and lets handlers step in.
+class AgentHarness(Agent[Output]):
+    """An :class:`~anyio_events.agent.Agent` that keeps its conversation in a :class:`Session`. For example::
 
-    It does one thing at a time: a run, a compaction or a move. A change made during a run holds from the next turn.
+        async with Session.open("chat.jsonl") as session:
+            harness = AgentHarness("anthropic/claude-sonnet-4-6", session=session, tools=[get_weather])
+            await harness.prompt("Do I need an umbrella in Oslo?")
+
+    It stores each message before anyone hears of its end, compacts the context, and lets handlers step in. It does one
+    thing at a time: a run, a compaction or a move. If the session can't be written, the run stops there and raises,
+    and what it had taken from the queues but not stored is back in them.
 
     Args:
         model: ``"vendor/id"``, or a :class:`~anyio_events.Model`. Leave it out to go on with the session's; that
             works for a vendor at its own address, with keys from the environment or ``api_keys``.
         session: By default, a new one in memory.
-        tools: Made with :func:`~anyio_events.agent.tool`.
+        tools: As for ``Agent``.
         system_prompt: Instructions. They aren't stored.
         resources: Skills and prompt templates.
         compaction: When to compact.
-        options: As for :class:`~anyio_events.agent.Agent`, but for ``hooks``. ``reasoning`` is the thinking level,
-            and is by default the session's.
-
-    Attributes:
-        system_prompt: It can be assigned at any time.
+        output_type: As for ``Agent``.
+        options: See :class:`~anyio_events.agent.AgentOptions`. ``reasoning`` is the thinking level, and is by default
+            the session's.
     """
 
+    @overload
     def __init__(
         self,
         model: Model | str | None = None,
         *,
         session: Session | None = None,
-        tools: Iterable[AgentTool] = (),
+        tools: Iterable[AnyTool] = (),
         system_prompt: str | None = None,
         resources: Resources | None = None,
         compaction: CompactionSettings | None = None,
+        output_type: type[Output],
+        **options: Unpack[AgentOptions],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: AgentHarness[Any],
+        model: Model | str | None = None,
+        *,
+        session: Session | None = None,
+        tools: Iterable[AnyTool] = (),
+        system_prompt: str | None = None,
+        resources: Resources | None = None,
+        compaction: CompactionSettings | None = None,
+        output_type: object = None,
+        **options: Unpack[AgentOptions],
+    ) -> None: ...
+    def __init__(
+        self,
+        model: Model | str | None = None,
+        *,
+        session: Session | None = None,
+        tools: Iterable[AnyTool] = (),
+        system_prompt: str | None = None,
+        resources: Resources | None = None,
+        compaction: CompactionSettings | None = None,
+        output_type: object = None,
         **options: Unpack[AgentOptions],
     ) -> None:
-        if "hooks" in options:
-            raise TypeError("a harness takes no hooks=; use harness.on(EventClass, handler)")
+        if "messages" in options:
+            raise TypeError("a harness takes no messages=; add them to its session with session.append_message()")
         if not isinstance(session, Session | None):
             raise TypeError("session must be a Session; use 'async with Session.open(path) as session'")
         self._session = session = session or Session()
-        self.system_prompt: str | None = system_prompt
-        self._resources = resources or Resources()
-        self._next_turn: list[AgentMessage] = []
-        self._run = _RunState()
-
+        self._session_history = SessionHistory(session, self._store_choices)
         options["reasoning"] = options.get("reasoning") or session.thinking_level
         options.setdefault("session_id", session.id)
-        self._agent = agent = Agent(resume(session.model, options) if model is None else model, tools=tools, **options)
-        self._handlers = Handlers(agent)
-        self._compactor = Compactor(agent, session, self._handlers, compaction or CompactionSettings())
-        self._recorder = Recorder(agent, session)
-        agent._screens_prompts = self._handlers.screen_prompts
-        agent.hooks = Hooks(
+        super().__init__(
+            resume(session.model, options) if model is None else model,
+            tools=tools,
+            system_prompt=system_prompt,
+            messages=self._session_history,
+            output_type=cast(Any, output_type),
+            **options,
+        )
+        self._resources = resources or Resources()
+        self._next_turn: list[AgentMessage] = []
+        self._run_state = _RunState()
+        self._abort_announced = False
+        self._handlers = handlers = Handlers(self)
+        self._compactor = Compactor(self, session, handlers, compaction or CompactionSettings(), self._full_prompt)
+        self._first_link = Hooks(before_request=self._compact_and_offer_skills, after_turn=self._compactor.after_turn)
+        self._last_link = Hooks(
             before_run=self._before_run,
-            before_request=self._before_request,
-            before_tool=self._handlers.before_tool,
-            after_tool=self._handlers.after_tool,
-            after_turn=self._after_turn,
+            before_request=self._ask_handlers_about_request,
+            before_tool=handlers.before_tool,
+            after_tool=handlers.after_tool,
             after_run=self._after_run,
             on_queue_change=lambda _: self._announce_queues(),
         )
+        self.subscribe(self._announce_save_point, only=TurnEndEvent)
+
+    def hook_chain(self) -> Sequence[Hooks]:
+        """The harness's own two links, with :attr:`hooks` between them."""
+        return (self._first_link, *self.hooks, self._last_link)
 
     # Running
 
-    async def prompt(self, prompt: Prompt | None = None) -> list[AgentMessage]:
-        """Run until the model has answered, and return the new messages. With no prompt, go on from the session.
+    async def prompt(self, prompt: RunInput | None = None) -> list[AgentMessage]:
+        """Like ``Agent.prompt``. Cancelling it waits until all that arrived is stored."""
+        self._abort_announced &= self.busy
+        return await super().prompt(prompt)
 
-        A failed reply or an :meth:`abort` raises nothing: see :attr:`end_reason`. Cancelling this aborts the run, and
-        waits until all that arrived is stored.
-
-        Raises:
-            RuntimeError: The harness is busy.
-            OSError: The session could not be written. The run was stopped there, and what it had taken from the
-                queues but not stored is back in them.
-            Exception: Whatever a listener or a handler raised.
-        """
-        return await self._loaded_agent().prompt(prompt)
-
-    def stream(self, prompt: Prompt | None = None) -> EventStream[HarnessEvent, list[AgentMessage]]:
-        """Like :meth:`prompt`, as a stream: ``async with harness.stream(...) as events``.
-
-        The run starts when the block is entered. Leaving the block aborts it, and waits until it is stored.
-        """
-        return cast(EventStream[HarnessEvent, list[AgentMessage]], self._loaded_agent().stream(prompt))
-
-    def steer(self, prompt: Prompt) -> None:
-        """Queue ``prompt`` for the next turn, after the results of this one's tools."""
-        self._agent.steer(prompt)
-
-    def follow_up(self, prompt: Prompt) -> None:
-        """Queue ``prompt`` for when the run would otherwise end."""
-        self._agent.follow_up(prompt)
+    def stream(  # type: ignore[override]  # It has more kinds of event.
+        self, prompt: RunInput | None = None, *, task_group: TaskGroup | None = None
+    ) -> EventStream[HarnessEvent, list[AgentMessage]]:
+        """Like ``Agent.stream``, with the harness's events too. Leaving the block waits until the run is stored."""
+        self._abort_announced &= self.busy
+        return cast(EventStream[HarnessEvent, list[AgentMessage]], super().stream(prompt, task_group=task_group))
 
     def next_turn(self, prompt: Prompt) -> None:
-        """Queue ``prompt`` to go before the prompt of the next run. :meth:`abort` leaves it queued."""
-        self._next_turn += as_messages(prompt)
+        """Queue ``prompt`` to go before the next prompt. :meth:`abort` leaves it queued."""
+        self._next_turn += to_messages(prompt)
         self._announce_queues()
 
     def abort(self) -> Queued:
         """Stop the run or the summary, and hand back the steering and follow-up messages. It doesn't wait."""
-        queued = self._agent.abort()
-        if queued or (self.busy and not self._run.abort_announced):
-            self._run.abort_announced = self.busy
-            self._agent._emit_nowait(events.AbortEvent(queued.steering, queued.follow_up))
+        queued = super().abort()
+        if queued or (self.busy and not self._abort_announced):
+            self._abort_announced = self.busy
+            self.emit_nowait(events.AbortEvent(queued.steering, queued.follow_up))
         return queued
-
-    def stop_after_turn(self) -> None:
-        """Let the current reply and its tools finish, and then end the run."""
-        self._agent.stop_after_turn()
-
-    async def wait_for_idle(self) -> None:
-        """Wait until nothing is going on, and deliver any events that were announced while idle.
-
-        Cancelling it leaves the run alone. In a handler or tool, it raises.
-        """
-        await self._agent.wait_for_idle()
 
     # The session
 
@@ -188,7 +203,7 @@ class AgentHarness:
             ReplyError: The model gave no summary.
             RuntimeError: The harness is busy.
         """
-        return await self._exclusive(lambda: self._compactor.compact("manual", self._full_prompt(), instructions))
+        return await self._exclusive(lambda: self._compactor.compact(instructions))
 
     async def move_to(self, entry_id: str | None, *, summarize: bool = False) -> Entry | None:
         """Go to an entry, so that the next prompt starts a branch there. It raises and stops as :meth:`compact` does.
@@ -204,11 +219,12 @@ class AgentHarness:
         async def move() -> Entry:
             session, summary = self._session, self._compactor.new_summary()
             if summarize:
-                left = (as_sent(entry.message) for entry in session.left_behind(entry_id))
-                await summary.add(filter(None, left))
+                with self.step("branch_summary", entry_id) as step:
+                    await summary.add(filter(None, (as_sent(each.message) for each in session.left_behind(entry_id))))
+                    step.result, step.usage = summary.text or None, summary.usage
             old_leaf_id = session.leaf_id
-            entry = await session.move_to(entry_id, summary=summary.text)
-            self._agent._emit_nowait(events.SessionTreeEvent(old_leaf_id, session.leaf_id, summary.text or None))
+            entry = await session.move_to(entry_id, summary=summary.text, usage=summary.usage if summarize else None)
+            self.emit_nowait(events.SessionTreeEvent(old_leaf_id, session.leaf_id, summary.text or None))
             return entry
 
         return await self._exclusive(move)
@@ -221,49 +237,23 @@ class AgentHarness:
         return self._session
 
     @property
-    def messages(self) -> list[Message]:
-        """A copy of the session's current branch, as the model would get it."""
-        return self._session.messages()
+    def messages(self) -> list[AgentMessage]:
+        """A copy of the session's current branch, as the model would get it. It can't be assigned."""
+        return list(self._session.messages())
+
+    @messages.setter
+    def messages(self, messages: Prompt) -> None:
+        self.history.replace(messages)
 
     @property
     def context_tokens(self) -> int:
         """About how large the context is, from the vendor's last count and a guess for what it hasn't counted."""
-        return self._compactor.context_tokens(self._full_prompt())
-
-    @property
-    def busy(self) -> bool:
-        """Whether a run, a compaction or a move is going on."""
-        return self._agent.busy
-
-    @property
-    def end_reason(self) -> EndReason | None:
-        """Why the last run ended."""
-        return self._agent.end_reason
-
-    @property
-    def usage(self) -> Usage:
-        """The tokens and cost of all the replies and summaries that this object has asked for."""
-        return self._agent.usage
-
-    @property
-    def queued(self) -> Queued:
-        """The steering and follow-up messages that wait."""
-        return self._agent.queued
-
-    @property
-    def model(self) -> Model:
-        """See :meth:`set_model`."""
-        return self._agent.model
+        return self._compactor.context_tokens()
 
     @property
     def thinking_level(self) -> ReasoningLevel | None:
         """See :meth:`set_thinking_level`. None leaves it to the model."""
-        return self._agent.reasoning
-
-    @property
-    def tools(self) -> tuple[AgentTool, ...]:
-        """See :meth:`set_tools`."""
-        return self._agent.tools
+        return self.reasoning
 
     @property
     def resources(self) -> Resources:
@@ -272,43 +262,62 @@ class AgentHarness:
 
     async def set_model(self, model: Model | str) -> None:
         """Store the choice, and use ``model`` from the next turn. A key stays with the address it was given for."""
-        model = resolve_model(model)
-        previous = await self._recorder.choose("model", model)
-        await self._agent._emit(events.ModelUpdateEvent(model, previous))
+        chosen, previous = await self._choose("model", model, self._store_choices)
+        await self.emit(events.ModelUpdateEvent(chosen, previous))
 
     async def set_thinking_level(self, level: ReasoningLevel) -> None:
         """Store the choice, and use it as the ``reasoning`` setting from the next turn."""
         if level not in REASONING_LEVELS:
             raise ValueError(f"level must be one of {', '.join(REASONING_LEVELS)}, not {level!r}")
-        previous = await self._recorder.choose("reasoning", level)
-        await self._agent._emit(events.ThinkingLevelUpdateEvent(level, previous))
+        await self.emit(events.ThinkingLevelUpdateEvent(*await self._choose("reasoning", level, self._store_choices)))
 
-    async def set_tools(self, tools: Iterable[AgentTool]) -> None:
+    async def set_tools(self, tools: Iterable[AnyTool]) -> None:
         """Store their names, and offer ``tools`` from the next turn."""
-        tools = checked_tools(tools)
-        names = tuple(tool.name for tool in tools)
-        await self._session.choose_tools(names)
-        previous, self._agent.tools = self.tools, tools
-        await self._agent._emit(events.ToolsUpdateEvent(names, tuple(tool.name for tool in previous)))
+        chosen, previous = await self._choose("tools", tools, lambda: self._session.choose_tools(_names(self.tools)))
+        await self.emit(events.ToolsUpdateEvent(_names(chosen), _names(previous)))
 
     async def set_resources(self, resources: Resources) -> None:
         """Replace the skills and templates, from the next turn."""
         if not isinstance(resources, Resources):
             raise TypeError(f"resources must be a Resources, not {type(resources).__name__}")
         previous, self._resources = self._resources, resources
-        await self._agent._emit(events.ResourcesUpdateEvent(resources, previous))
+        await self.emit(events.ResourcesUpdateEvent(resources, previous))
 
-    def configure(self, **settings: Unpack[SimpleSettings]) -> None:
+    def configure(self, **settings: Unpack[AnySettings]) -> None:
         """Change some settings. ``api_key`` and ``headers`` will go only to the vendor and host of :attr:`model`."""
         if "reasoning" in settings:
             raise TypeError("use 'await harness.set_thinking_level(...)', which stores the choice")
-        self._agent.configure(**settings)
+        super().configure(**settings)
+
+    async def _choose(self, name: str, value: object, store: Callable[[], Awaitable[None]]) -> tuple[Any, Any]:
+        """The agent changes first, or a turn that ended during the write would store the old choice after it."""
+        previous = getattr(self, name)
+        setattr(self, name, value)
+        chosen = getattr(self, name)
+        try:
+            await store()
+        except BaseException:
+            setattr(self, name, previous)
+            raise
+        return chosen, previous
+
+    async def _store_choices(self) -> None:
+        stored = None
+        while stored != (self.model, self.reasoning):  # Another task may change them during a write.
+            stored = model, level = self.model, self.reasoning
+            await self._session.choose_model(to_stored(model))
+            if level is not None:
+                await self._session.choose_thinking_level(level)
 
     # Events
 
-    def subscribe(self, listener: Callable[[HarnessEvent], object]) -> Remove:
-        """Like ``Agent.subscribe``, for the loop's events and the harness's. What a listener returns is ignored."""
-        return self._agent.subscribe(listener)
+    @overload  # type: ignore[override]
+    def subscribe(self, listener: Callable[[HarnessEvent], object]) -> Remove: ...
+    @overload
+    def subscribe(self, listener: Callable[[E], object], *, only: type[E]) -> Remove: ...
+    def subscribe(self, listener: Callable[[Any], object], *, only: Any = None) -> Remove:
+        """Like ``Agent.subscribe``, for the run's events and the harness's. What a listener returns is ignored."""
+        return super().subscribe(listener, only=only)
 
     @overload
     def on(
@@ -348,65 +357,58 @@ class AgentHarness:
         """
         return self._handlers.add(kind, handler)
 
-    # What the agent calls
-
-    def _loaded_agent(self) -> Agent:
-        if not self.busy:
-            self._run = _RunState()
-            self._agent.messages = self._history()
-        return self._agent
+    # The hooks
 
     async def _exclusive(self, work: Callable[[], Awaitable[R]]) -> R | None:
-        if not self.busy:
-            self._run = _RunState()
-        return await self._agent._run_exclusive(work)
-
-    def _history(self) -> list[AgentMessage]:
-        history = self._session.history()
-        known = (each for each in history if isinstance(each, Message) or hasattr(each, "to_message"))
-        return [each for each in known if not overflowed(each)]
+        self._abort_announced &= self.busy
+        return await self.run_exclusive(work)
 
     def _full_prompt(self) -> str | None:
-        own = self.system_prompt if self._run.system_prompt is None else self._run.system_prompt
+        own = self.system_prompt if self._run_state.system_prompt is None else self._run_state.system_prompt
         return "\n\n".join(filter(None, [own, offer_skills(self._resources.skills)])) or None
 
     def _announce_queues(self) -> None:
         queued = self.queued
-        self._agent._emit_nowait(events.QueueUpdateEvent(queued.steering, queued.follow_up, tuple(self._next_turn)))
+        self.emit_nowait(events.QueueUpdateEvent(queued.steering, queued.follow_up, tuple(self._next_turn)))
+
+    def _announce_save_point(self, _: TurnEndEvent) -> None:
+        if not self._session_history.write_failed:
+            self.emit_nowait(events.SavePointEvent(self._session.leaf_id))
 
     async def _before_run(self, prompt: list[AgentMessage]) -> Prompt:
-        await self._recorder.store_choices()
-        waiting, own = list(self._next_turn), self.system_prompt
+        # Beside a decision alone they would deny the calls that still await, so then they stay queued.
+        waiting = list(self._next_turn) if prompt or not self.awaiting else []
+        own = self.system_prompt
         start = await self._handlers.start(waiting + prompt, own)
-        self._run.system_prompt = None if start.system_prompt == own else start.system_prompt
+        self._run_state = _RunState(None if start.system_prompt == own else start.system_prompt, waiting)
         if waiting:  # only now, when nothing can come between the queue and the history
             del self._next_turn[: len(waiting)]
-            self._run.from_next_turn = waiting
             self._announce_queues()
         return start.messages
 
-    async def _before_request(self, request: NextRequest) -> NextRequest:
-        if self._run.compact_early and self._compactor.is_due(self._full_prompt()):
-            self._run.compact_early = await self._compactor.try_to_compact("threshold", self._full_prompt()) != "failed"
-        messages = await self._handlers.context(self._history())
-        model = self.model
-        settings = await self._handlers.settings(model, self._agent.settings, "turn")
-        return NextRequest(model, messages, self._full_prompt(), self.tools, settings)
+    async def _compact_and_offer_skills(self, request: NextRequest) -> NextRequest:
+        leaf_id = self._session.leaf_id
+        await self._compactor.before_request()
+        if self._session.leaf_id != leaf_id:
+            request = request.replace(messages=list(self.history.messages))
+        return request.replace(system_prompt=self._full_prompt())
 
-    async def _after_turn(self, turn: TurnEndEvent) -> Any:
-        may_retry = overflowed(turn.message) and self._compactor.settings.auto and not self._run.retried
-        self._run.retried = (
-            may_retry and await self._compactor.try_to_compact("overflow", self._full_prompt()) == "done"
-        )
-        return "retry" if self._run.retried else None
+    async def _ask_handlers_about_request(self, request: NextRequest) -> NextRequest:
+        messages = await self._handlers.context(request.messages)
+        settings = await self._handlers.settings(request.model, request.settings, "turn")
+        return NextRequest(request.model, messages, request.system_prompt, request.tools, settings)
 
     def _after_run(self, end: AgentEndEvent) -> None:
-        if unsaved := set(map(id, self._recorder.end_run(end))):
-            self._agent._put_back(unsaved)
-            if waiting := [message for message in self._run.from_next_turn if id(message) in unsaved]:
-                self._next_turn[:0] = waiting
-                self._announce_queues()
-        if end.reason == "aborted" and not self._run.abort_announced:
-            self._agent._emit_nowait(events.AbortEvent())
-        self._run = _RunState(abort_announced=True)
-        self._agent._emit_nowait(events.SettledEvent())
+        stored = set(map(id, end.messages))
+        if unsaved := [message for message in self._run_state.from_next_turn if id(message) not in stored]:
+            self._next_turn[:0] = unsaved
+            self._announce_queues()
+        if end.reason == "aborted" and not self._abort_announced:
+            self.emit_nowait(events.AbortEvent())
+        self._run_state, self._abort_announced = _RunState(), True  # Nothing is left to abort.
+        self._compactor.end_run()
+        self.emit_nowait(events.SettledEvent())
+
+
+def _names(tools: Iterable[AnyTool]) -> tuple[str, ...]:
+    return tuple(tool.name for tool in tools)

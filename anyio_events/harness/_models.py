@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 import attrs
 
-from ..client import InProcessModel, find_vendor, get_model
-from ..llm import Model
+from ..client import InProcessModel, find_vendor, get_model, has_own_address
+from ..llm import Model, safe_url
 from .session import StoredModel
 
 
@@ -17,7 +16,7 @@ def to_stored(model: Model) -> StoredModel:
     if isinstance(model, InProcessModel) or not model.id or find_vendor(model.provider) is None:
         return StoredModel(model.provider, model.id, custom=True)
     usual = get_model(f"{model.provider}/{model.id}")
-    return StoredModel(model.provider, model.id, (model.api, model.base_url) != (usual.api, usual.base_url))
+    return StoredModel(model.provider, model.id, model.api != usual.api or has_own_address(model))
 
 
 def resume(stored: StoredModel | None, options: Mapping[str, Any]) -> Model:
@@ -35,7 +34,5 @@ def resume(stored: StoredModel | None, options: Mapping[str, Any]) -> Model:
 
 
 def without_credentials(model: Model) -> Model:
-    url = urlsplit(model.base_url or "")
-    if "@" not in url.netloc and not url.query:
-        return model
-    return attrs.evolve(model, base_url=url._replace(netloc=url.netloc.rpartition("@")[2], query="").geturl())
+    url = model.base_url and safe_url(model.base_url)
+    return model if url == model.base_url else attrs.evolve(model, base_url=url)

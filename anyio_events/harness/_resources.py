@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +16,7 @@ from anyio import to_thread
 Folders: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
-_PLACEHOLDER = re.compile(r"\$(?:(\d{1,9})|\{@:(\d{1,9})(?::(\d{1,9}))?\}|ARGUMENTS|@)")
+_PLACEHOLDER = re.compile(r"\$(?:(\d{1,9})(?!\d|[.,]\d)|\{@:(\d{1,9})(?::(\d{1,9}))?\}|ARGUMENTS|@)")
 
 
 @attrs.frozen
@@ -61,12 +62,17 @@ class PromptTemplate:
     def render(self, *arguments: str) -> str:
         """Fill in ``$1``, ``$2``; ``$@`` or ``$ARGUMENTS`` (all); ``${@:2}`` (second on); ``${@:2:3}`` (three).
 
-        Placeholders inside an argument stay as they are.
+        A placeholder with no argument is left empty. But a number that doesn't follow on from those in use, as in
+        "$1 under $100", is taken for a price, and stays. So do placeholders inside an argument.
         """
+        used = {int(match[1]) for match in _PLACEHOLDER.finditer(self.content) if match[1]}
+        optional = set(itertools.takewhile(used.__contains__, itertools.count(len(arguments) + 1)))
 
         def fill(match: re.Match[str]) -> str:
+            if match[1] and 0 < int(match[1]) <= len(arguments):
+                return arguments[int(match[1]) - 1]
             if match[1]:
-                return arguments[int(match[1]) - 1] if 0 < int(match[1]) <= len(arguments) else ""
+                return "" if int(match[1]) in optional else match[0]
             rest = arguments[max(int(match[2] or 1) - 1, 0) :]
             return " ".join(rest[: int(match[3])] if match[3] else rest)
 

@@ -4,8 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 
-from ..llm import AssistantMessage, Context, ImageContent, Message, ReplyError, TextContent, ToolCall, ToolResultMessage
-from ._compaction import overflowed, text_tokens
+from ..agent import estimate_tokens
+from ..llm import (
+    AssistantMessage,
+    Context,
+    FileContent,
+    ImageContent,
+    Message,
+    ReplyError,
+    TextContent,
+    ToolCall,
+    ToolResultMessage,
+    Usage,
+)
+from ._compaction import overflowed
 
 Ask = Callable[[Context, int], Awaitable[AssistantMessage]]
 
@@ -26,12 +38,17 @@ class Summary:
     Attributes:
         text: The summary so far.
         window: What we believe the model can take. It is halved whenever the model says otherwise.
+        usage: What its requests have cost.
     """
 
-    def __init__(self, ask: Ask, window: int | None, instructions: str | None, *, last_resort: bool) -> None:
+    def __init__(
+        self, ask: Ask, window: int | None, room: int | None, instructions: str | None, *, last_resort: bool
+    ) -> None:
         self.text = ""
         self.window = max(window or _USUAL_WINDOW, _SMALLEST_WINDOW)
+        self.usage = Usage()
         self._ask = ask
+        self._longest = min(max(room or _USUAL_WINDOW, _SMALLEST_WINDOW) // 6, _LONGEST_SUMMARY)
         self._last_resort = last_resort
         self._task = f"{_TASK} {instructions}" if instructions else _TASK
 
@@ -43,12 +60,14 @@ class Summary:
             half = self.window // 2
             piece = _piece(transcript, done, half)
             earlier = f"Summary of the conversation's earlier part:\n{self.text}\n\n" if self.text else ""
-            tokens = min(self.window // 6, _LONGEST_SUMMARY)
+            tokens = min(self.window // 6, self._longest)
             prompt = f"{earlier}<conversation>\n{piece}\n</conversation>\n\n{self._task} Under {tokens // 3} words."
             reply = await self._ask(Context(prompt, _SYSTEM_PROMPT), tokens)
+            self.usage += reply.usage
             if overflowed(reply) and self.window > _SMALLEST_WINDOW:
                 self.window = max(half, _SMALLEST_WINDOW)
-                if text_tokens(self.text) > self.window // 4:  # written for a larger window, so it is summarised too
+                if estimate_tokens(self.text) > self.window // 4:
+                    # It was written for a larger window, so it is summarised too.
                     transcript, done, self.text = f"{self.text}\n\n{transcript[done:]}", 0, ""
                 continue
             reply.raise_for_error()
@@ -63,7 +82,7 @@ class Summary:
 def _piece(text: str, start: int, tokens: int) -> str:
     """About ``tokens`` of ``text``. It ends at a line or a word if it can, so that no name or number is halved."""
     piece = text[start : start + tokens * 4]
-    size = len(piece) * tokens // max(text_tokens(piece), tokens)
+    size = len(piece) * tokens // max(estimate_tokens(piece), tokens)
     if start + size < len(text):
         size = piece.rfind("\n", size // 2, size) + 1 or piece.rfind(" ", size // 2, size) + 1 or size
     return piece[:size]
@@ -80,6 +99,9 @@ def _lines(message: Message) -> Iterator[str]:
             yield f"{speaker} called {block.name}: {_ends(block.raw_arguments)}"
         elif isinstance(block, ImageContent):
             yield f"{speaker}: [an image]"
+        elif isinstance(block, FileContent):
+            text = f"\n{_ends(block.text())}" if block.size and block.mime_type.startswith("text/") else ""
+            yield f"{speaker}: [the file {block.name or block.mime_type}]{text}"
 
 
 def _ends(text: str) -> str:

@@ -1,9 +1,10 @@
 import itertools
+from typing import get_args
 
 import anyio
 
 from anyio_events import AssistantMessage, ToolCall, ToolResultMessage
-from anyio_events.agent import tool
+from anyio_events.agent import EndReason, tool
 
 _ids = itertools.count()
 
@@ -58,13 +59,13 @@ def check_run(events):
     """Assert what holds for the events of every run, however it ended."""
     first, *middle, last = events
     assert (first.type, last.type) == ("agent_start", "agent_end")
-    in_turn, message, deltas, running, ended, stored = False, None, "", set(), {}, []
+    in_turn, message, deltas, running, ended, stored, this_turn, awaiting = False, None, "", set(), {}, [], [], []
     for event in middle:
-        assert in_turn != (event.type == "turn_start"), event
+        assert in_turn != (event.type in ("turn_start", "message_withdrawn")), event
         assert (message is not None) == (event.type in ("message_update", "message_end")), event
         match event.type:
             case "turn_start":
-                in_turn = True
+                in_turn, this_turn, awaiting = True, [], []
             case "message_start":
                 message, deltas = event.message, ""
             case "message_update":
@@ -75,7 +76,12 @@ def check_run(events):
                     event.message.text == deltas if isinstance(message, AssistantMessage) else event.message is message
                 )
                 stored.append(event.message)
+                this_turn.append(event.message)
                 message = None
+            case "message_withdrawn":
+                stored = [each for each in stored if each is not event.message]
+            case "tool_awaiting":
+                awaiting.append(event.tool_call_id)
             case "tool_execution_start":
                 assert event.tool_call_id not in running | ended.keys()
                 running.add(event.tool_call_id)
@@ -87,13 +93,19 @@ def check_run(events):
             case "turn_end":
                 assert not running
                 calls = [block.id for block in event.message.content if isinstance(block, ToolCall)]
-                assert [result.tool_call_id for result in event.tool_results] == calls
-                assert stored[-1 - len(calls) :] == [event.message, *event.tool_results]
-                for result in event.tool_results:
+                answered = [result.tool_call_id for result in event.tool_results]
+                assert answered == [each for each in calls if not awaiting or each in answered]
+                assert not set(awaiting) & set(answered)
+                if any(each is event.message for each in this_turn):
+                    assert this_turn[-1 - len(answered) :] == [event.message, *event.tool_results]
+                for result in results(this_turn):
                     outcome = ended.pop(result.tool_call_id, None)
-                    assert result.content == outcome.content if outcome else "not started" in result.text
+                    assert result.content[: len(outcome.content)] == outcome.content if outcome else result.is_error
+                assert not ended
                 in_turn = False
             case _:
                 raise AssertionError(event)
     assert not in_turn
     assert last.messages == stored
+    assert [each.id for each in last.awaiting] == awaiting
+    assert last.reason in (("paused", "aborted") if awaiting else set(get_args(EndReason)) - {"paused"})

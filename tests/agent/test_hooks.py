@@ -99,16 +99,16 @@ async def test_a_stop_gets_past_a_hook_that_waits_for_ever(name):
 
 async def test_a_layer_works_around_the_run_and_adds_events_to_the_same_stream():
     async def before_run(prompt):
-        await agent._emit(Own("before"))
+        await agent.emit(Own("before"))
         assert heard == [Own("before")]
         return [*prompt, "added"]
 
     async def after_run(end):
         assert agent.busy
-        await agent._emit(Own("settled"))
+        await agent.emit(Own("settled"))
 
     agent = Agent(ScriptedModel("ok"), hooks=Hooks(before_run=before_run, after_run=after_run))
-    on(agent, "turn_end", lambda: agent._emit(Own("saved")))
+    on(agent, "turn_end", lambda: agent.emit(Own("saved")))
     heard = record(agent)
     async with agent.stream("go") as events:
         read = [event async for event in events]
@@ -118,7 +118,7 @@ async def test_a_layer_works_around_the_run_and_adds_events_to_the_same_stream()
 
 
 async def test_changes_of_the_queues_reach_listeners_while_the_model_is_silent():
-    hooks = Hooks(on_queue_change=lambda queued: agent._emit_nowait(Own(f"{len(queued.steering)} queued")))
+    hooks = Hooks(on_queue_change=lambda queued: agent.emit_nowait(Own(f"{len(queued.steering)} queued")))
     agent = Agent(ScriptedModel(ScriptedReply(hang=True)), hooks=hooks)
     heard = record(agent)
     async with agent.stream("go"):
@@ -131,7 +131,7 @@ async def test_changes_of_the_queues_reach_listeners_while_the_model_is_silent()
 
 
 async def test_steering_and_aborting_from_a_thread():
-    hooks = Hooks(on_queue_change=lambda queued: agent._emit_nowait(Own(f"{len(queued.steering)} queued")))
+    hooks = Hooks(on_queue_change=lambda queued: agent.emit_nowait(Own(f"{len(queued.steering)} queued")))
     agent = Agent(ScriptedModel(ScriptedReply(hang=True)), hooks=hooks)
     async with agent.stream("go") as events:
         await anyio.wait_all_tasks_blocked()
@@ -145,10 +145,10 @@ async def test_steering_and_aborting_from_a_thread():
 
 async def test_events_of_an_idle_agent_keep_their_order_for_every_listener():
     agent = Agent(ScriptedModel())
-    on(agent, "first", lambda: agent._emit(Own("third")))
+    on(agent, "first", lambda: agent.emit(Own("third")))
     heard = record(agent)
-    agent._emit_nowait(Own("first"))
-    await agent._emit(Own("second"))
+    agent.emit_nowait(Own("first"))
+    await agent.emit(Own("second"))
     assert [event.type for event in heard] == ["first", "second", "third"]
 
 
@@ -163,7 +163,7 @@ async def test_exclusive_work_makes_the_agent_busy_and_can_be_aborted():
         await anyio.sleep_forever()
 
     agent = Agent(ScriptedModel())
-    assert [await agent._run_exclusive(work), await agent._run_exclusive(aborted), agent.busy] == [
+    assert [await agent.run_exclusive(work), await agent.run_exclusive(aborted), agent.busy] == [
         "result",
         None,
         False,
@@ -197,7 +197,7 @@ async def test_a_tool_cannot_wait_for_its_own_run_but_a_task_that_it_starts_can(
         await agent.wait_for_idle()
 
     idle = []
-    agent = Agent(ScriptedModel(call("wait"), "ok"), tools=[wait])
+    agent = Agent(ScriptedModel(call("wait"), "ok"), tools=[wait], reveal_tool_errors=True)
     async with anyio.create_task_group() as group:
         [result] = results(await agent.prompt("go"))
     assert ("would never return" in result.text, idle) == (True, ["done"])

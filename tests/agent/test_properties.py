@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anyio_events import Context, ThinkingContent, ToolCall, UserMessage
-from anyio_events.agent import Agent, Hooks, ToolContext, tool
+from anyio_events.agent import Agent, Hooks, ToolContext, ToolError, tool
 from anyio_events.testing import ScriptedModel, ScriptedReply
 from tests.agent.support import check_run, record, results, task_ids
 from tests.wires.support import APIS, plain_model, request_body
@@ -49,7 +49,7 @@ def make_tools(began, finished):
 
     async def failing(context: ToolContext):
         await work(context, 1)
-        raise ValueError("finished")
+        raise ToolError("finished")
 
     def sync(context: ToolContext):
         began.add(context.tool_call_id)

@@ -224,7 +224,7 @@ async def test_one_parallel_tool_raises_and_its_siblings_finish_and_results_are_
     answers = await run([slow, broken], call("slow"), call("broken", plain=False), call("broken", plain=True))
     assert [(a.text, a.is_error) for a in answers] == [
         ("finished", False),
-        ("KeyError: 'k'", True),
+        ("KeyError", True),
         ("Try later.", True),
     ]
 

@@ -74,4 +74,9 @@ async def test_templates(tmp_path):
 
 def test_arguments_are_filled_in_once():
     template = PromptTemplate("t", "$1|$4|$0|$@|$ARGUMENTS|${@:2}|${@:1:2}")
-    assert template.render("$@", "b", "c") == "$@|||$@ b c|$@ b c|b c|$@ b"
+    assert template.render("$@", "b", "c") == "$@||$0|$@ b c|$@ b c|b c|$@ b"
+
+
+@pytest.mark.parametrize("price", ["$100", "$5", "$1.50", "$1,000", "$0", "$2.99"])
+def test_a_price_is_not_a_placeholder(price):
+    assert PromptTemplate("t", f"Find $1, under {price}.").render("shoes") == f"Find shoes, under {price}."

@@ -1,0 +1,163 @@
+"""Asks for a run's replies: builds each request, passes on its events, and gets round a refused history."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import attrs
+
+from ..client import Client, resolve_model
+from ..core import call_hook
+from ..llm import (
+    AssistantMessage,
+    AssistantMessageEvent,
+    AssistantMessageEventStream,
+    Context,
+    DoneEvent,
+    ErrorEvent,
+    Failure,
+    Message,
+    StartEvent,
+    UserMessage,
+)
+from ._budget import Meter
+from ._events import MessageStartEvent, MessageUpdateEvent
+from ._hooks import NextRequest, wrong_answer
+from ._messages import for_model, to_messages
+from ._next import has_failed
+from ._recording import Recorder
+from ._refusals import refusal, suspects, without
+from ._run import Run
+from ._state import AgentState
+from ._stop import logger
+from ._tool import AgentTool, checked_tools, runnable_tools
+
+_NOT_UPDATES = frozenset({StartEvent, DoneEvent, ErrorEvent})
+_ANSWER_AGAIN = UserMessage("[Your last reply failed before its end. Answer again, in full.]")
+
+
+class Asker:
+    """Makes the requests of one run. It reads the agent's model, tools and settings anew for each.
+
+    Attributes:
+        called: The names of the tools that have been called since the run's prompt.
+        latest: The last event of the reply that is streaming, if one is.
+    """
+
+    def __init__(self, agent: AgentState, run: Run, recorder: Recorder, meter: Meter, client: Client) -> None:
+        self.called: set[str] = set()
+        self.latest: AssistantMessageEvent | None = None
+        self._agent = agent
+        self._run = run
+        self._recorder = recorder
+        self._meter = meter
+        self._client = client
+        self._left_out: dict[str, set[str]] = {}  # the parts that each model has refused, by the key of their note
+
+    async def ask(self) -> tuple[AssistantMessage, Mapping[str, AgentTool]]:
+        """Emit a reply's ``message_start`` and updates. Returns it, and the tools that its request offered."""
+        stop, events = self._run.stop, None
+        if not stop.requested:
+            with stop.guard():
+                request = await self._next_request()
+                note = f"left-out/{request.model.provider}/{request.model.id}"
+                if note not in self._left_out:
+                    self._left_out[note] = set(self._agent.history.note(note) or ())
+                left_out = self._left_out[note]
+                events, context = self._open(request, left_out)
+        if events is None:
+            return await self.skip("aborted", "the run was aborted"), {}
+        self.latest = StartEvent(partial=events.partial)
+        await self._run.emit(MessageStartEvent(events.partial))
+        reply = await self._read(events, request, context)
+
+        # A refused reply has no content, so listeners and readers never learn that it was asked for again.
+        with stop.guard(math.inf):
+            for parts in suspects(reply, request.messages, left_out):
+                events, context = self._open(request, left_out | parts)
+                again = await self._read(events, request, context)
+                if again.content or not has_failed(again):
+                    logger.warning("part of the history is left out, since it was refused: %s", reply.error_message)
+                    left_out |= parts
+                    await self._recorder.write(self._agent.history.set_note, note, sorted(left_out))
+                if refusal(again) is None:
+                    reply = again
+                    break
+        self.latest = None
+        self.called.update(call.name for call in reply.tool_calls)
+        return reply, runnable_tools(request.tools)
+
+    async def skip(
+        self, reason: Literal["error", "aborted"], why: str, failure: Failure | None = None
+    ) -> AssistantMessage:
+        """Start the empty reply of a turn that makes no request. No model is ever sent it."""
+        model = self._agent.model
+        empty = AssistantMessage((), model.api, model.provider, model.id)
+        reply = attrs.evolve(empty, stop_reason=reason, error_message=why, failure=failure)
+        await self._run.emit(MessageStartEvent(reply))
+        return reply
+
+    async def _next_request(self) -> NextRequest:
+        agent = self._agent
+        settings = dict(agent.settings)
+        choice = settings.get("tool_choice")
+        if choice in self.called or (choice == "required" and self.called):
+            del settings["tool_choice"]  # Forced again, the model could never answer.
+        request = NextRequest(agent.model, list(agent.history.messages), agent.system_prompt, agent.tools, settings)
+        for hook in agent._hooks_named("before_request"):
+            answer = await call_hook(hook, request)
+            if not isinstance(answer, NextRequest | None):
+                raise wrong_answer("before_request", "request.replace(...)", answer)
+            request = answer or request
+            model, tools = resolve_model(request.model), checked_tools(request.tools)
+            request = NextRequest(model, to_messages(request.messages), request.system_prompt, tools, request.settings)
+        messages = _ending_with_the_user(for_model(request.messages))
+        return request if messages is request.messages else request.replace(messages=messages)
+
+    def _open(self, request: NextRequest, left_out: set[str]) -> tuple[AssistantMessageEventStream, Context]:
+        messages, before = without(left_out, request.messages), self._agent._last_sent
+        if len(before) <= len(messages) and not all(map(operator.is_, before, messages)):
+            # The wires reuse what they built for a message only if they get the same object again.
+            same = [old if old is new or old == new else new for old, new in zip(before, messages, strict=False)]
+            messages = [*same, *messages[len(same) :]]
+        context = Context(messages, request.system_prompt, request.tools)
+        self._agent._last_sent = context.messages
+        return self._agent._open_reply(self._client, request.model, context, request.settings), context
+
+    async def _read(
+        self, events: AssistantMessageEventStream, request: NextRequest, context: Context
+    ) -> AssistantMessage:
+        run, dispatcher = self._run, self._agent._dispatcher
+        queue = dispatcher.queue
+        if not await run.may_start():
+            events.abort()
+        run.stop.callbacks.append(events.abort)
+        with run.stop.guard(math.inf):
+            async with events:
+                async for event in events:
+                    if type(event) in _NOT_UPDATES:
+                        continue
+                    self.latest = event
+                    if dispatcher.wants_updates or queue:
+                        await run.emit(MessageUpdateEvent(event))
+                    elif run.has_reader:
+                        run.push(MessageUpdateEvent(event))
+                    if run.has_reader and run.full:
+                        await run.keep_pace()
+        run.stop.callbacks.remove(events.abort)
+        reply = events.result_nowait()
+        self._meter.add(reply, request.model, context)
+        return reply
+
+
+def _ending_with_the_user(messages: Sequence[Message]) -> Sequence[Message]:
+    """After a reply that failed midway, a request would end with the model's own words, which some vendors refuse."""
+    for message in reversed(messages):
+        if not (isinstance(message, AssistantMessage) and has_failed(message)):
+            break
+        if message.text.strip():
+            return [*messages, _ANSWER_AGAIN]
+    return messages

@@ -1,0 +1,91 @@
+"""Stopping work that must still close what it opened.
+
+The code that drives a run is never cancelled, so it closes what it opened by plain control flow. Instead, each thing
+that it waits for (a reply, a tool, a hook, a listener, the reader) is in a scope of its own, listed here. A stop
+cancels those scopes, at once or after their grace, and the driver goes on to its end without starting anything new.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import anyio
+
+logger = logging.getLogger("anyio_events")
+
+
+class Stop:
+    """Whether some work has been told to stop, and the scopes that this cancels.
+
+    Attributes:
+        time: When the stop was requested, or None.
+        error: The exception that caused it, which is raised once the work has closed.
+        callbacks: Called at the stop.
+    """
+
+    def __init__(self, clock: Callable[[], float], outer: anyio.CancelScope | None = None) -> None:
+        self.clock = clock
+        self.time: float | None = None
+        self.error: BaseException | None = None
+        self.callbacks: list[Callable[[], None]] = []
+        self._outer = outer
+        self._graces: dict[anyio.CancelScope, float] = {}
+
+    @property
+    def requested(self) -> bool:
+        if self.time is None and self._outer is not None and self._outer.cancel_called:
+            self.request()
+        return self.time is not None
+
+    def request(self) -> None:
+        if self.time is None:
+            self.time = self.clock()
+            for scope, grace in self._graces.items():
+                self._cancel_after(scope, grace)
+            for callback in self.callbacks:
+                callback()
+
+    def fail(self, error: BaseException) -> None:
+        """Stop because of ``error``. asyncio's own cancellation, which no shield keeps out, only stops."""
+        if isinstance(error, GeneratorExit):
+            raise error
+        if not isinstance(error, anyio.get_cancelled_exc_class()):
+            # Ctrl-C and SystemExit must get out, so they take the place of an ordinary error.
+            replaces = self.error is None or (isinstance(self.error, Exception) and not isinstance(error, Exception))
+            self.error, other = (error, self.error) if replaces else (self.error, error)
+            if other is not None:
+                logger.error("two failures stopped an agent, and this one is not raised", exc_info=other)
+        self.request()
+
+    @contextmanager
+    def scope(self, grace: float = 0, *, shield: bool = False) -> Iterator[anyio.CancelScope]:
+        """A scope that is cancelled ``grace`` seconds after the stop."""
+        with anyio.CancelScope(shield=shield) as scope:
+            if self.requested:
+                self._cancel_after(scope, grace)
+            self._graces[scope] = grace
+            try:
+                yield scope
+            finally:
+                del self._graces[scope]
+
+    @contextmanager
+    def guard(self, grace: float = 0) -> Iterator[None]:
+        """A :meth:`scope` that no exception escapes from. It goes to :meth:`fail`."""
+        try:
+            if grace == math.inf:
+                yield
+            else:
+                with self.scope(grace):
+                    yield
+        except BaseException as error:
+            self.fail(error)
+
+    def _cancel_after(self, scope: anyio.CancelScope, grace: float) -> None:
+        if grace <= 0:
+            scope.cancel()
+        else:
+            scope.deadline = self.clock() + grace
