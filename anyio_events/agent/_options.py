@@ -12,7 +12,7 @@ from ._queues import QueueMode
 
 
 class AgentOptions(CommonSettings, total=False):
-    """What :class:`Agent` and :func:`agent_loop` take, besides the :class:`~anyio_events.CommonSettings` of each request.
+    """What :class:`Agent` and :func:`agent_loop` take, besides the :class:`~anyio_events.CommonSettings`.
 
     ``api_key`` and ``headers`` go only to the vendor and host of the model that they were given with.
 

@@ -97,7 +97,10 @@ def check_run(events):
                 assert answered == [each for each in calls if not awaiting or each in answered]
                 assert not set(awaiting) & set(answered)
                 if any(each is event.message for each in this_turn):
-                    assert this_turn[-1 - len(answered) :] == [event.message, *event.tool_results]
+                    reply, *after = this_turn[-1 - len(answered) :]
+                    if last.reason == "aborted":  # Calls that would have waited are closed after the others.
+                        after.sort(key=lambda result: calls.index(result.tool_call_id))
+                    assert [reply, *after] == [event.message, *event.tool_results]
                 for result in results(this_turn):
                     outcome = ended.pop(result.tool_call_id, None)
                     assert result.content[: len(outcome.content)] == outcome.content if outcome else result.is_error

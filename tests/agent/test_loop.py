@@ -136,7 +136,7 @@ async def test_a_paused_turn_goes_on_before_any_steering():
     class Pausing(InProcessModel):
         async def generate(self, request, writer):
             writer.text(0, "part")
-            writer.set_stop_reason("stop", "pause_turn" if len(request.context.messages) == 1 else "end_turn")
+            writer.set_stop_reason("stop", paused=len(request.context.messages) == 1)
             writer.finish()
 
     agent = Agent(Pausing("m", "a", "p"))

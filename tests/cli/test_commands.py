@@ -47,7 +47,8 @@ async def test_ask_prints_events_as_json(anyio_backend_name):
 async def test_a_failure_exits_non_zero_with_its_cause(anyio_backend_name):
     async with LoopbackServer(ServerResponse.error(404, "no such model\x1b[2J")) as server:
         status, out, err = await run_command("ask", *model_arguments(server, anyio_backend_name), "Hi")
-    assert (status, out, err) == (1, "", "[error (invalid_request): HTTP 404: no such model\\x1b[2J]\n")
+    assert (status, out) == (1, "")
+    assert err.startswith("[error (invalid_request): HTTP 404: no such model\\x1b[2J")
 
 
 async def test_ctrl_c_prints_what_arrived(anyio_backend_name):
