@@ -113,6 +113,9 @@ class _Asyncio(Loop):
             if not spawned:  # An eager task factory is running us inside the caller, who was promised no I/O.
                 await self.checkpoint()
             await body()
+            # Now, not a turn of the loop later, when a reader may be waiting to leave its block.
+            task.remove_done_callback(on_done)
+            on_done(task)
 
         def on_done(task: object) -> None:
             self._tasks.discard(task)
