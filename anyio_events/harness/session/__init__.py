@@ -1,6 +1,6 @@
 """A conversation as a tree of entries, and the places where it is kept."""
 
-from ._entries import Entry
+from ._entries import Entry, parse_line
 from ._session import Session, StoredModel
 from ._store import Outline, SessionConflictError, SessionError, SessionLockedError, SessionStore
 from ._stored_messages import as_sent, storable
@@ -15,5 +15,6 @@ __all__ = [
     "SessionStore",
     "StoredModel",
     "as_sent",
+    "parse_line",
     "storable",
 ]

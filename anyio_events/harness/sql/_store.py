@@ -1,0 +1,101 @@
+"""One session's lines in a database. Everything here blocks, and runs in a thread.
+
+A line's key is its session and its position. That alone keeps two writers from extending one leaf: both write the next
+position, and the database takes only one. No lock is held in between.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from ..session import Outline, SessionConflictError, SessionStore, parse_line
+from ._connections import Connections
+from ._tables import ENTRIES, SESSIONS, as_bytes, as_text, session_key, user_key
+
+_TITLE_LENGTH = 60
+
+_entry = ENTRIES.c
+_in_session = _entry.session == sa.bindparam("session")
+_last_compaction = sa.select(sa.func.max(_entry.position)).where(_in_session, _entry.type == "compaction")
+_is_old = sa.and_(_entry.type == "message", _entry.position < _last_compaction.correlate(None).scalar_subquery())
+
+_FIND = sa.select(SESSIONS.c.id).where(SESSIONS.c.key == sa.bindparam("key"))
+_READ = (
+    sa.select(_entry.id, _entry.parent_id, sa.case((_is_old, None), else_=_entry.line))
+    .where(_in_session)
+    .order_by(_entry.position)
+)
+_FETCH = (
+    sa.select(_entry.line)
+    .where(_in_session, _entry.position >= sa.bindparam("start"), _entry.position < sa.bindparam("stop"))
+    .order_by(_entry.position)
+)
+_APPEND = ENTRIES.insert()
+
+
+class SQLStore(SessionStore):
+    """It leaves out the messages that were written before the latest compaction, until they are fetched."""
+
+    def __init__(self, connections: Connections, user: str, name: str) -> None:
+        self._connections = connections
+        self._row = {"key": session_key(user, name), "user_key": user_key(user), "name": as_bytes(name)}
+        self._name = name
+        self._id: int | None = None
+
+    def __str__(self) -> str:
+        return f"the session {self._name!r} in {self._connections}"
+
+    def read(self) -> list[bytes | Outline]:
+        with self._connections.connect() as connection:
+            self._id = connection.scalar(_FIND, {"key": self._row["key"]})
+            rows = connection.execute(_READ, {"session": self._id}).all()
+        return [
+            Outline(as_text(entry_id), as_text(parent_id) or None) if line is None else bytes(line)
+            for entry_id, parent_id, line in rows
+        ]
+
+    def fetch(self, start: int, stop: int) -> list[bytes]:
+        with self._connections.connect() as connection:
+            lines = connection.scalars(_FETCH, {"session": self._id, "start": start, "stop": stop}).all()
+        if len(lines) != stop - start:
+            raise SessionConflictError(f"{self} was deleted while it was open")
+        return list(lines)
+
+    def append(self, lines: Sequence[bytes], position: int) -> None:
+        connections = self._connections
+        rows = [_columns(line) | {"position": place} for place, line in enumerate(lines, position)]
+        try:
+            with connections.transaction() if rows[1:] else connections.connect(writes=True, synced=True) as connection:
+                if position == 0:
+                    connection.execute(connections.insert_if_new(SESSIONS), self._row)
+                    self._id = connection.scalar(_FIND, {"key": self._row["key"]})
+                connection.execute(_APPEND, [row | {"session": self._id} for row in rows])
+        except sa.exc.IntegrityError:
+            raise SessionConflictError(f"{self} was changed or deleted while it was open; open it again") from None
+
+
+def _columns(line: bytes) -> dict[str, Any]:
+    data = parse_line(line)
+    title = _title(data)
+    return {
+        "type": data["type"].replace("\0", "\ufffd"),
+        "id": as_bytes(data["id"]),
+        "parent_id": as_bytes(data.get("parentId") or ""),
+        "title": None if title is None else as_bytes(title),
+        "written": time.time(),
+        "line": line,
+    }
+
+
+def _title(data: dict[str, Any]) -> str | None:
+    if data["type"] == "session_info":
+        return (data.get("name") or "").strip()
+    if data["type"] != "message" or data["message"]["role"] != "user":
+        return None
+    content = data["message"]["content"]
+    text = content if isinstance(content, str) else " ".join(b["text"] for b in content if b.get("type") == "text")
+    return " ".join(text[: 10 * _TITLE_LENGTH].split())[:_TITLE_LENGTH] or None

@@ -1,0 +1,75 @@
+"""How a session remembers its runs, and the ids by which a client knows its messages. No I/O.
+
+Each run first adds a *mark*: a custom entry with the run's id, the id of its reply, and the client's id of the prompt if
+there is one. Marks last as long as the session, so a message runs once even after its log has expired.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import attrs
+
+from ..harness import Entry, Session
+from ..llm import AssistantMessage, Message, ToolResultMessage, UserMessage
+
+MARK = "anyio_events.run"
+RECOVERED = "anyio_events.recovered"
+
+
+@attrs.frozen
+class ChatMessage:
+    """A message of a chat's history.
+
+    Attributes:
+        id: For a prompt, its ``message_id``. The replies and tool results of one answer share a :attr:`Run.reply_id`.
+        message: All of it, with the fields that a run's events hide.
+        run_id: The run that added it, or None if it came some other way.
+    """
+
+    id: str
+    message: Message
+    run_id: str | None
+
+
+def mark_in(entry: Entry) -> dict[str, Any] | None:
+    if entry.type == "custom" and (data := entry.data).get("customType") == MARK:
+        mark: dict[str, Any] = data["data"]
+        return mark
+    return None
+
+
+def latest_mark(session: Session) -> dict[str, Any] | None:
+    return next(filter(None, map(mark_in, session.recent_entries())), None)
+
+
+def mark_of_message(session: Session, message_id: str) -> dict[str, Any] | None:
+    """The mark of the latest run that took a message, on any branch. One that died before it stored it doesn't count."""
+    has_message = False
+    for entry in reversed(session.entries()):
+        if (mark := mark_in(entry)) is None:
+            has_message = has_message or entry.type == "message"
+        elif has_message and mark.get("message") == message_id:
+            return mark
+        else:
+            has_message = False
+    return None
+
+
+def chat_messages(branch: Iterable[Entry]) -> Iterator[tuple[Entry, ChatMessage]]:
+    """What the user and the agent said on a branch that is loaded. Summaries and an application's notes are left out."""
+    run_id = prompt_id = next_reply_id = reply_id = None
+    for entry in branch:
+        if (mark := mark_in(entry)) is not None:
+            run_id, prompt_id, next_reply_id = mark["run"], mark.get("message"), mark["reply"]
+        elif entry.type == "message" and entry.data["message"]["role"] != "custom":
+            match message := entry.message:
+                case UserMessage():
+                    yield entry, ChatMessage(prompt_id or entry.id, message, run_id)
+                    prompt_id = reply_id = None
+                case AssistantMessage():
+                    reply_id, next_reply_id = next_reply_id or reply_id or entry.id, None
+                    yield entry, ChatMessage(reply_id, message, run_id)
+                case ToolResultMessage():  # It belongs with its call, even if a later run added it.
+                    yield entry, ChatMessage(reply_id or entry.id, message, run_id)

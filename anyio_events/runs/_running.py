@@ -1,0 +1,199 @@
+"""The life of one run, on the worker that holds it.
+
+It has a task of its own from the claim on, so a request that goes away can't leave it half started. The order matters:
+
+1. Claim the chat, read its session, and then check that the claim still holds. Whoever takes the run over from now on
+   adds an entry that we have not read, and so our next write to the session fails.
+2. Plan the run, which may refuse it, and add its mark to the session.
+3. Pass each event to the log. The starter gets its answer once the session has what it sent.
+4. Leave the stream's block, by which time the session is saved. Wait for the log, and then end the run's record.
+
+If anything fails after step 2, the run is given up, and is recovered just as if this worker had died.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+import anyio
+import attrs
+
+from ..agent import AgentEndEvent, MessageEndEvent, MessageStartEvent, ToolExecutionStartEvent
+from ..core import EventStream, uninterruptible
+from ..harness import Session, SessionConflictError
+from ..llm import UserMessage, encode_json
+from ._errors import ChatBusyError, UnavailableError, store_errors
+from ._log import Ending
+from ._marks import MARK
+from ._run import Run
+from ._starting import AgentFactory, Opened, Plan, Planner, Repeat
+from ._worker import LocalRun, Worker, logger
+
+_EXPIRED = Ending(b'{"type":"agent_end","reason":"done"}', 0)
+_LOOK_AGAIN = 0.02  # seconds
+
+
+@attrs.frozen
+class Request:
+    user: str
+    chat: str
+    factory: AgentFactory
+    plan: Planner
+    message_id: str | None
+    meta: Mapping[str, Any]
+
+
+async def start_run(worker: Worker, request: Request) -> Run:
+    if worker.draining:
+        raise UnavailableError("this worker is shutting down")
+    running = _Running(worker, request)
+    worker.unfinished.add(running.local)
+    worker.tasks.start_soon(running.run)
+    await running.answered.wait()
+    if isinstance(running.answer, Exception):
+        raise running.answer
+    return running.answer
+
+
+class _Running:
+    def __init__(self, worker: Worker, request: Request) -> None:
+        self.local = LocalRun(worker.writer)
+        self.answer: Run | Exception = UnavailableError("the run was stopped before it started")
+        self.answered = anyio.Event()
+        self._worker = worker
+        self._request = request
+        self._store = worker.database.session(request.chat, user=request.user)
+
+    @uninterruptible
+    async def run(self) -> None:
+        worker, local = self._worker, self.local
+        try:
+            with store_errors():
+                claimed = await self._claim()
+            if claimed:
+                worker.runs[local.id] = local
+                await self._run_claimed()
+        except Exception as error:
+            self.answer = error
+        finally:
+            worker.unfinished.discard(local)
+            worker.runs.pop(local.id, None)
+            worker.followers.work.set()
+            self.answered.set()
+            local.done.set()
+
+    async def _claim(self) -> bool:
+        """False if the live run is for the same message, and is now the answer."""
+        worker, request, records = self._worker, self._request, self._worker.records
+        await worker.log.check()
+        deadline = anyio.current_time() + worker.lease
+        while not await records.claim(self.local.id, request.user, request.chat, request.message_id, request.meta):
+            live = await records.live(request.user, request.chat)
+            if live is not None and live.reply_id is not None and not live.abandoned:
+                if request.message_id is None or live.message_id != request.message_id:
+                    raise ChatBusyError(worker.run_of(live))
+                self.answer = worker.run_of(live, repeated=True)
+                return False
+            if anyio.current_time() > deadline:
+                raise ChatBusyError(None)
+            if live is None:  # The chat is new, or its run has just ended.
+                async with Session.open(self._store):
+                    continue
+            if live.abandoned:
+                worker.sweep_now.set()
+            await anyio.sleep(_LOOK_AGAIN)  # That run is about to begin, to be refused, or to be recovered.
+        return True
+
+    async def _run_claimed(self) -> None:
+        worker, run_id = self._worker, self.local.id
+        async with AsyncExitStack() as stack:
+            plan = None
+            try:
+                with store_errors():
+                    session = await stack.enter_async_context(Session.open(self._store))
+                plan = await self._prepare(session)
+            except SessionConflictError as error:
+                raise UnavailableError(str(error)) from error
+            finally:
+                if plan is None:
+                    with suppress(OSError):  # Then the lease lapses.
+                        await worker.records.withdraw(run_id)
+            if plan is None:
+                return
+            self.answer = Run(run_id, plan.reply_id, self._request.meta, True, worker.followers)
+            try:
+                if await self._end(await self._relay(plan.events)):
+                    return
+            except (OSError, SessionConflictError) as error:
+                logger.warning("the run %s failed: %s", run_id, error)
+                if not self.answered.is_set():
+                    self.answer = UnavailableError(str(error))
+            except Exception:
+                logger.exception("the run %s failed", run_id)
+            await self.local.outbox.flush()
+            await worker.give_up(run_id, run_id)
+
+    async def _prepare(self, session: Session) -> Plan | None:
+        worker, request, run_id = self._worker, self._request, self.local.id
+        with store_errors():
+            if not await worker.records.holds(run_id, run_id):
+                raise UnavailableError("the run lost its lease before it started")
+        plan = None
+        with anyio.CancelScope() as scope:
+            self.local.on_stop = scope.cancel
+            if not self.local.stopped:
+                plan = await request.plan(Opened(session, request.user, request.factory))
+        with store_errors():
+            if isinstance(plan, Repeat):
+                record = await worker.records.find(request.user, request.chat, plan.run_id)
+                expired = Run(plan.run_id, plan.reply_id, request.meta, False, worker.followers, True, _EXPIRED)
+                self.answer = worker.run_of(record, repeated=True) if record else expired
+            elif plan is not None:
+                prompt = {} if request.message_id is None else {"message": request.message_id}
+                await session.append_custom(MARK, {"run": run_id, "reply": plan.reply_id, **prompt})
+                if await worker.records.begin(run_id, plan.reply_id):
+                    return plan
+        return None
+
+    async def _relay(self, events: EventStream[Any, Any]) -> bytes | None:
+        """Run the agent, and log all its events but the terminal one, which is returned."""
+        outbox, form_of = self.local.outbox, self._worker.followers.new_forms().of
+        terminal, unanswered = None, True
+        async with events:
+            self.local.on_stop = events.abort
+            if self.local.stopped:
+                events.abort()
+            async for event in events:
+                if unanswered and self._is_stored(event):
+                    unanswered = False
+                    self.answered.set()
+                if (form := form_of(event)) is None:
+                    continue
+                if type(event) is AgentEndEvent:
+                    terminal = encode_json(form)
+                elif outbox.put(encode_json(form)):
+                    await outbox.flush()
+        return terminal
+
+    def _is_stored(self, event: object) -> bool:
+        """Whether ``event`` shows that the session has the request's prompt or decisions."""
+        if self._request.message_id is not None:
+            return isinstance(event, MessageEndEvent) and isinstance(event.message, UserMessage)
+        return isinstance(event, ToolExecutionStartEvent | MessageStartEvent)
+
+    async def _end(self, terminal: bytes | None) -> bool:
+        worker, local = self._worker, self.local
+        await local.outbox.flush()
+        ending = Ending(terminal, local.outbox.chunks)
+        while not local.outbox.broken:
+            try:
+                ended = await worker.records.end(local.id, local.id, ending)
+            except OSError:
+                await anyio.sleep(5 * _LOOK_AGAIN)
+                continue
+            if ended:
+                worker.followers.end(local.id, ending)
+            return ended
+        return False
