@@ -14,7 +14,7 @@ import attrs
 
 from ..agent import Decision, ToolAwaitingEvent
 from ..harness import Session, awaiting_in
-from ..llm import UserMessage, valid_text
+from ..llm import UserMessage, plain_json
 from ._errors import NotAwaitingError, store_errors
 from ._log import Ending
 from ._marks import ChatMessage, chat_messages
@@ -47,9 +47,9 @@ class Chat:
     """One chat of one user. Made by :meth:`Runs.chat`.
 
     The three methods that start a run return once the session has what they were given. The run goes on whatever
-    becomes of their caller. They take ``meta``, a little JSON that comes back as :attr:`Run.meta`, and ``agent``, to use
-    another function than usual for this run. They raise :class:`ChatBusyError` if a run is live, and whatever the agent
-    function raises. Every method raises :class:`UnavailableError` if a store fails.
+    becomes of their caller. They take ``meta``, a little JSON that comes back as :attr:`Run.meta`, and ``agent``, to
+    use another function than usual for this run. They raise :class:`ChatBusyError` if a run is live, and whatever the
+    agent function raises. Every method raises :class:`UnavailableError` if a store fails.
     """
 
     def __init__(self, worker: Callable[[], Worker], agent: AgentFactory, user: str, id: str) -> None:
@@ -85,8 +85,8 @@ class Chat:
         if not isinstance(prompt, str | UserMessage):
             raise TypeError(f"the prompt must be a str or a UserMessage, not {type(prompt).__name__}")
         message = UserMessage(prompt) if isinstance(prompt, str) else prompt
-        message_id = valid_text(message_id or secrets.token_hex(8))  # as the session will store it
-        plan = partial(plan_prompt, prompt=message, message_id=message_id, replaces=replaces and valid_text(replaces))
+        message_id = plain_json(message_id or secrets.token_hex(8))  # as the session will store it
+        plan = partial(plan_prompt, prompt=message, message_id=message_id, replaces=plain_json(replaces))
         return await self._start(plan, message_id, meta, agent)
 
     async def regenerate(
@@ -142,7 +142,7 @@ class Chat:
         worker = self._worker()
         with store_errors():
             record = await worker.records.find(self._user, self._id, run_id)
-        return record and worker.run_of(record)
+        return None if record is None else worker.run_of(record)
 
     async def history(self) -> History:
         """The chat's messages, and what it waits for. A chat that doesn't exist has none."""

@@ -12,7 +12,7 @@ from ..llm import ReplyError, encode_json
 
 
 def rebuild(lines: Iterable[bytes]) -> tuple[list[AgentEvent], list[AgentEvent]]:
-    """The events of a log, and those that end all that it leaves open: a failed reply with the text so far, and so on."""
+    """The events of a log, and those that end all that it leaves open, such as a failed reply with its text so far."""
     logged: list[AgentEvent] = []
     rebuilder = RunRebuilder(logged.append)
     for line in lines:

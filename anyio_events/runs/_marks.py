@@ -1,7 +1,7 @@
 """How a session remembers its runs, and the ids by which a client knows its messages. No I/O.
 
-Each run first adds a *mark*: a custom entry with the run's id, the id of its reply, and the client's id of the prompt if
-there is one. Marks last as long as the session, so a message runs once even after its log has expired.
+Each run first adds a *mark*: a custom entry with the run's id, the id of its reply, and the client's id of its prompt.
+Marks last as long as the session, so a message runs once even after its log has expired.
 """
 
 from __future__ import annotations
@@ -14,8 +14,8 @@ import attrs
 from ..harness import Entry, Session
 from ..llm import AssistantMessage, Message, ToolResultMessage, UserMessage
 
-MARK = "anyio_events.run"
-RECOVERED = "anyio_events.recovered"
+MARK = "anyio-events.run"
+RECOVERED = "anyio-events.recovered"
 
 
 @attrs.frozen
@@ -45,7 +45,7 @@ def latest_mark(session: Session) -> dict[str, Any] | None:
 
 
 def mark_of_message(session: Session, message_id: str) -> dict[str, Any] | None:
-    """The mark of the latest run that took a message, on any branch. One that died before it stored it doesn't count."""
+    """The mark of the latest run that stored a message, on any branch."""
     has_message = False
     for entry in reversed(session.entries()):
         if (mark := mark_in(entry)) is None:
@@ -58,7 +58,7 @@ def mark_of_message(session: Session, message_id: str) -> dict[str, Any] | None:
 
 
 def chat_messages(branch: Iterable[Entry]) -> Iterator[tuple[Entry, ChatMessage]]:
-    """What the user and the agent said on a branch that is loaded. Summaries and an application's notes are left out."""
+    """What the user and the agent said on a loaded branch. Summaries and an application's notes are left out."""
     run_id = prompt_id = next_reply_id = reply_id = None
     for entry in branch:
         if (mark := mark_in(entry)) is not None:

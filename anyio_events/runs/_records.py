@@ -71,8 +71,9 @@ class Records:
         kept = record.where(_in_chat, sa.or_(_is_live, _run.ended > now - keep), _run.reply_id.is_not(None))
 
         run_id = sa.bindparam("run_id", type_=sa.Text)
-        claim = {"id": run_id, "session": SESSIONS.c.id, "live": SESSIONS.c.id, "holder": run_id, "started": now}
-        claim |= {"lease_until": now + lease, "stop": sa.false(), "request": sa.bindparam("json", type_=sa.Text)}
+        claim: dict[str, Any] = {"id": run_id, "holder": run_id, "session": SESSIONS.c.id, "live": SESSIONS.c.id}
+        claim |= {"started": now, "lease_until": now + lease}
+        claim |= {"stop": sa.false(), "request": sa.bindparam("json", type_=sa.Text)}
         values = _session.with_only_columns(*(value.label(name) for name, value in claim.items()))
         self._claim = connections.insert_if_new(RUNS).from_select(list(claim), values).returning(_run.id)
         self._renew_one = RUNS.update().where(_is_held).values(lease_until=now + lease)

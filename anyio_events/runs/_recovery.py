@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from ..agent import AgentEvent, MessageEndEvent, ToolExecutionEndEvent
-from ..harness import Entry, Session, SessionConflictError
+from ..harness import Entry, Session
 from ..llm import AssistantMessage, Message, ToolResultMessage
 from ._ending import rebuild
 from ._log import Chunk, Log

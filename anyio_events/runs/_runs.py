@@ -80,7 +80,7 @@ class Runs:
             raise ValueError("lease and keep must be finite and above 0 seconds, and grace at least 0")
         self._agent = agent
         self._lease, self._grace, self._keep = lease, grace, keep
-        self._new_forms = partial(Forms, reveal, custom)
+        self._new_forms = partial(Forms, reveal, custom, max_file_bytes=_MAX_LOGGED_FILE)
         self._new_forms()  # raises for a bad reveal=
         self._stores = Stores(database, broker, lease, keep)
         self._task: OwnedTask | None = None

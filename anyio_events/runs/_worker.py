@@ -28,7 +28,7 @@ from anyio.abc import TaskGroup
 from ..forms import Forms
 from ..harness import Session, SessionConflictError
 from ._follower import Followers, Signal
-from ._log import Ending, Log
+from ._log import Ending
 from ._recovery import restore, seal
 from ._run import Record, Run
 from ._stores import Stores

@@ -3,7 +3,7 @@
 from ._entries import Entry, parse_line
 from ._session import Session, StoredModel
 from ._store import Outline, SessionConflictError, SessionError, SessionLockedError, SessionStore
-from ._stored_messages import as_sent, storable
+from ._stored_messages import as_sent
 
 __all__ = [
     "Entry",
@@ -16,5 +16,4 @@ __all__ = [
     "StoredModel",
     "as_sent",
     "parse_line",
-    "storable",
 ]

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import attrs
 import msgspec
 
-from ...llm import encode_json
+from ...llm import Message, SystemMessage, encode_json, from_json
 from ._store import SessionError
 from ._stored_messages import load_message
 
@@ -65,6 +65,15 @@ class _BranchSummary(Envelope):
     summary: str | None = None
 
 
+class _Replacement(msgspec.Struct):
+    content: str | list[dict[str, Any]]
+
+
+class _ContextEdit(Envelope):
+    target_id: str
+    replacement: _Replacement | None = None
+
+
 _SHAPES: dict[str, type[Envelope]] = {
     "leaf": Move,
     "label": Label,
@@ -74,6 +83,7 @@ _SHAPES: dict[str, type[Envelope]] = {
     "active_tools_change": _ToolsChange,
     "compaction": _Compaction,
     "branch_summary": _BranchSummary,
+    "context_edit": _ContextEdit,
 }
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
@@ -152,7 +162,29 @@ def read_entry(line: bytes) -> tuple[Entry, Envelope]:
     data = parse_line(line)
     kind = data.get("type")
     fields = msgspec.convert(data, _SHAPES.get(kind, Envelope) if isinstance(kind, str) else Envelope)
+    if kind == "compaction":
+        system_message_in(data)
     return Entry(fields.type, fields.id, fields.parent_id or None, _message_in(data), line), fields
+
+
+def system_message_in(compaction: dict[str, Any]) -> SystemMessage | None:
+    data = compaction.get("systemMessage")
+    return None if data is None else from_json(data, SystemMessage, skip_unknown=True)
+
+
+def edited(entry: Entry, replacement: dict[str, Any] | None) -> Entry:
+    """``entry`` with its message's content replaced, or with no message. What can't be edited stays as it is."""
+    if replacement is None:
+        return attrs.evolve(entry, message=None)
+    if not isinstance(entry.message, Message) or isinstance(entry.message, SystemMessage):
+        return entry
+    data, content = entry.data, replacement["content"]
+    holder = data["message"] if entry.type == "message" else data
+    holder["content"] = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    try:
+        return attrs.evolve(entry, message=_message_in(data))
+    except ValueError:
+        raise SessionError(f"the edit of the entry {entry.id} has content that its message can't hold") from None
 
 
 def _message_in(data: dict[str, Any]) -> object:

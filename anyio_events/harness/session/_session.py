@@ -23,12 +23,14 @@ from ...llm import (
     UserMessage,
     encode_json,
     json_form,
+    plain_json,
 )
+from ._context import entries_with_messages, one_system_message
 from ._entries import Entry, new_header, read_entry
 from ._file import FileStore
 from ._reading import fill_in, read_tree
 from ._store import SessionConflictError, SessionError, SessionStore
-from ._stored_messages import as_sent, load_usage, message_form, storable
+from ._stored_messages import as_sent, load_usage, message_form
 from ._threads import finish_in_thread
 from ._tree import Tree
 
@@ -231,7 +233,7 @@ class Session:
         """The tokens and cost of all its replies, sub-agents and summaries, on all branches."""
         total = Usage()
         for entry in reversed(self._tree.entries):
-            if entry.type in ("compaction", "branch_summary"):
+            if entry.type in ("compaction", "branch_summary", "usage"):
                 data = entry.data
                 total += load_usage(data.get("usage"))
                 if "usageBefore" in data:
@@ -251,7 +253,7 @@ class Session:
     def context_entries(self) -> list[Entry]:
         """The entries that :meth:`history` comes from, in its order."""
         tree = self._tree
-        return [entry for index in tree.context(tree.leaf) if (entry := tree.entries[index]).message is not None]
+        return entries_with_messages([tree.entries[index] for index in tree.context(tree.leaf)])
 
     def entries(self, type: str | None = None) -> list[Entry]:
         """The entries of all branches, or those of one type, oldest first."""
@@ -309,7 +311,7 @@ class Session:
 
     async def append_custom(self, custom_type: str, data: object = None) -> Entry:
         """Add state of your own, which no model sees. It comes back as ``entry.data["data"]``."""
-        return await self._append("custom", {"customType": custom_type, "data": storable(data)})
+        return await self._append("custom", {"customType": custom_type, "data": plain_json(data)})
 
     async def append_custom_message(
         self,
@@ -321,7 +323,7 @@ class Session:
     ) -> Entry:
         """Add a note that the model gets as a user's message, and that an interface can tell from one, or hide."""
         fields = {"customType": custom_type, "content": json_form(UserMessage(content).content), "display": display}
-        return await self._append("custom_message", fields | {"details": storable(details)})
+        return await self._append("custom_message", fields | {"details": plain_json(details)})
 
     async def append_compaction(
         self,
@@ -341,7 +343,13 @@ class Session:
             raise ValueError(f"the entry {first_kept_id!r} is not on the current branch")
         if first_kept_id is not None:
             await self._load_entries(range(tree.index(first_kept_id), len(tree.entries)))
-        fields = {"summary": summary, "firstKeptEntryId": first_kept_id or "", "tokensBefore": tokens_before}
+        fields: dict[str, Any] = {
+            "summary": summary,
+            "firstKeptEntryId": first_kept_id or "",
+            "tokensBefore": tokens_before,
+        }
+        if (system := one_system_message(self.context_entries())) is not None:
+            fields["systemMessage"] = json_form(system)
         # With the total so far in the entry, nothing behind it has to be loaded to count the usage.
         spent = {"usageBefore": json_form(self.usage), **_spent(usage)}
         return await self._append("compaction", fields | spent | {"fromHook": from_hook, "replacesSummaries": True})
@@ -358,7 +366,8 @@ class Session:
         await self._load_entries(self._tree.context(place))
         target = self._tree.id(place)
         if not summary:
-            return await self._append("leaf", {"targetId": target})
+            # pi 1.12 doesn't know this type of entry, and goes on from its parent.
+            return await self._append("leaf", {"parentId": target, "targetId": target})
         fields = {"parentId": target, "fromId": target or "root", "summary": summary}
         return await self._append("branch_summary", fields | _spent(usage))
 
