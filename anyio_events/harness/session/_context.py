@@ -20,7 +20,7 @@ def entries_with_messages(context: Sequence[Entry]) -> list[Entry]:
     if edits:
         context = [edited(each, edits[each.id].get("replacement")) if each.id in edits else each for each in context]
     if context and (compaction := context[0]).type == "compaction" and (system := system_message_in(compaction.data)):
-        kept = next((index for index, entry in enumerate(context) if entry.id == compaction.parent_id), 0) + 1
+        kept = next((index for index, entry in enumerate(context) if entry.parent_id == compaction.id), len(context))
         said = [each for each in context[1:kept] if each.type != "compaction" and not _is_system(each)]
         context = [attrs.evolve(compaction, message=system), compaction, *said, *context[kept:]]
     return [entry for entry in context if entry.message is not None]

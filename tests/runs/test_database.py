@@ -1,0 +1,172 @@
+"""Sessions in a database behave as those in a file."""
+
+import json
+import subprocess
+import sys
+
+import anyio
+import pytest
+
+from anyio_events import AssistantMessage, Usage
+from anyio_events.harness import AgentHarness, Session, SessionConflictError, SessionError, SessionStore
+from anyio_events.testing import ScriptedModel
+from tests.harness.support import fill, texts
+
+sql = pytest.importorskip("anyio_events.harness.sql", reason="needs the extra 'serve'")
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+async def database(database_url):
+    async with sql.Database(database_url) as database:
+        yield database
+
+
+def state(session):
+    return session.entries(), session.history(), session.labels, session.name, session.leaf_id, session.model
+
+
+async def test_a_session_moves_between_a_file_and_a_database(database, tmp_path):
+    async with Session.open(tmp_path / "a.jsonl") as original:
+        await fill(original)
+    async with original.fork(database.session("s")):
+        pass
+    stored = await Session.read(database.session("s"))
+    assert (stored.messages(), stored.path) == (original.messages(), None)
+    async with stored.fork(tmp_path / "b.jsonl"):
+        pass
+    assert state(stored) == state(await Session.read(tmp_path / "b.jsonl")) == state(original)
+    with pytest.raises(SessionConflictError, match="already holds"):
+        await original.fork(database.session("s")).__aenter__()
+
+
+async def test_every_kind_of_entry_comes_back(database):
+    async with Session.open(database.session("s\0\ud800", user="\0")) as session:
+        await fill(session)
+        await session.append_message("a\0b \ud800 😀")
+        await session.set_name("\0")
+    again = await Session.read(database.session("s\0\ud800", user="\0"))
+    await again.load_history()
+    assert (again.id, state(again)[2:], texts(again)[:-1]) == (session.id, state(session)[2:], texts(session)[:-1])
+    assert texts(again)[-1] == "a\0b \ufffd 😀"
+    assert [entry.data for entry in again.entries()] == [entry.data for entry in session.entries()]
+    assert [(each.name, each.title) for each in await database.sessions(user="\0")] == [("s\0\ud800", "\0")]
+
+
+async def test_two_writers_cannot_both_extend_one_leaf(database):
+    async def write(session, text):
+        try:
+            await session.append_message(text)
+        except SessionConflictError:
+            assert texts(session) == []
+
+    async with Session.open(database.session("s")) as one, Session.open(database.session("s")) as two:
+        async with anyio.create_task_group() as group:
+            group.start_soon(write, one, "one")
+            group.start_soon(write, two, "two")
+    assert len(texts(one) + texts(two)) == 1
+    assert texts(await Session.read(database.session("s"))) == texts(one) + texts(two)
+
+
+async def test_a_deleted_session_takes_no_more_even_if_its_name_is_used_again(database):
+    async with Session.open(database.session("s")) as old:
+        assert (await database.delete("s"), await database.delete("s")) == (True, False)
+        async with Session.open(database.session("s")):
+            with pytest.raises(SessionConflictError, match="changed or deleted"):
+                await old.append_message("lost")
+    assert texts(await Session.read(database.session("s"))) == []
+
+
+async def test_a_turn_does_not_load_what_is_behind_a_compaction(database):
+    async with Session.open(database.session("s")) as session:
+        for n in range(10):
+            await session.append_message(f"question {n}")
+            await session.append_message(AssistantMessage(f"answer {n}", usage=Usage(10, 1)))
+        await session.append_compaction("Summary", session.entries()[18].id, usage=Usage(5, 0))
+    async with Session.open(database.session("s")) as session:
+        assert session.usage.total_tokens == 115
+        await AgentHarness(model := ScriptedModel("Yes"), session=session).prompt("More?")
+        assert [each.text for each in model.requests[0].context.messages][1:] == ["question 9", "answer 9", "More?"]
+        assert [entry.loaded for entry in session.entries("message")] == [False] * 18 + [True] * 4
+        with pytest.raises(SessionError, match="load_history"):
+            _ = session.entries()[0].message
+        await session.move_to(session.entries()[1].id)
+        assert texts(session) == ["question 0", "answer 0"]
+    assert texts(await Session.read(database.session("s"))) == ["question 0", "answer 0"]
+
+
+async def test_sessions_are_listed_newest_first(database):
+    for name, text in ("a", "First\nquestion " + "x" * 100), ("b", "Other"), ("empty", None), ("a", "Later"):
+        async with Session.open(database.session(name, user="ada")) as session:
+            if text:
+                await session.append_message(text)
+    listed = await database.sessions(user="ada")
+    assert [(each.name, each.title) for each in listed] == [("a", "First question " + "x" * 45), ("b", "Other")]
+    assert await database.sessions(user="eve") == []
+
+
+CREATE = """
+import anyio, sys
+from anyio_events.harness import Session
+from anyio_events.runs import Runs
+runs = Runs(None, database=sys.argv[1])
+async def main():
+    print(flush=True)
+    sys.stdin.read()
+    async with runs, Session.open(runs._worker.database.session("s")) as session:
+        print(session.id)
+anyio.run(main)
+"""
+
+
+def test_several_processes_can_create_the_tables_at_once(database_url):
+    command = [sys.executable, "-c", CREATE, database_url]
+    workers = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(3)]
+    for worker in workers:
+        worker.stdout.readline()
+    for worker in workers:
+        worker.stdin.close()
+    ids = set()
+    for worker in workers:
+        with worker:
+            ids.add(worker.stdout.read())
+    assert ([worker.returncode for worker in workers], len(ids)) == ([0, 0, 0], 1)
+
+
+async def test_tables_of_a_later_version_are_refused(database, database_url):
+    with database.connections.connect(writes=True) as connection:
+        connection.exec_driver_sql("UPDATE anyio_events_versions SET version = 2")
+    with pytest.raises(SessionError, match="have version 2"):
+        await sql.Database(database_url).__aenter__()
+
+
+@pytest.mark.parametrize("url", ["chats.db", "mysql://u:hunter2@127.0.0.1/x", "sqlite+aiosqlite:///chats.db"])
+def test_a_url_that_cannot_work_is_refused(url):
+    with pytest.raises(ValueError, match="sqlite") as raised:
+        sql.Database(url)
+    assert "hunter2" not in str(raised.value)
+
+
+async def test_sqlite_is_private_or_in_memory(tmp_path):
+    for url in f"sqlite:///{tmp_path}/new/chats.db", "sqlite://":
+        async with sql.Database(url) as database, Session.open(database.session("s")) as session:
+            await session.append_message("1")
+            assert texts(await Session.read(database.session("s"))) == ["1"]
+            assert {each.stat().st_mode & 0o777 for each in (tmp_path / "new").iterdir()} == {0o600}
+
+
+async def test_a_store_of_ones_own_needs_two_methods():
+    class ListStore(SessionStore):
+        lines = ()
+
+        def read(self):
+            return self.lines
+
+        def append(self, lines, position):
+            assert position == len(self.lines)
+            self.lines += tuple(lines)
+
+    async with Session.open(store := ListStore()) as session:
+        await fill(session)
+    assert state(await Session.read(store)) == state(session)
+    assert json.loads(store.lines[0])["id"] == session.id
