@@ -34,7 +34,6 @@ from .session import (
     SessionLockedError,
     SessionStore,
     StoredModel,
-    storable,
 )
 
 __all__ = [
@@ -71,5 +70,4 @@ __all__ = [
     "ToolResultEvent",
     "ToolsUpdateEvent",
     "awaiting_in",
-    "storable",
 ]

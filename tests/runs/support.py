@@ -4,7 +4,8 @@ from collections import Counter
 import anyio
 import attrs
 
-from anyio_events import InProcessModel, ToolCall
+from anyio_events import ToolCall
+from anyio_events.provider import InProcessModel
 from anyio_events.harness import AgentHarness
 from anyio_events.testing import ScriptedModel
 
