@@ -45,7 +45,8 @@ async def restore(session: Session, run_id: str, chunks: Sequence[bytes]) -> Non
     # A message is stored before its end is logged, so the session may well have more replies than the log.
     replies = _replies([*logged, *closing])
     for reply in replies[sum(isinstance(entry.message, AssistantMessage) for entry in since_mark) :]:
-        await session.append_message(reply)
+        if reply.content:  # An empty one only tells followers of the failure, and would end a pause that was stored.
+            await session.append_message(reply)
     for result in list(_unstored_results(session.recent_entries(), logged)):
         await session.append_message(result)
 

@@ -1,4 +1,3 @@
-import math
 from collections import Counter
 
 import anyio
@@ -41,7 +40,7 @@ class Speaker(InProcessModel):
             while True:
                 await eventually(lambda: self.words)
                 if (word := self.words.pop(0)) is None:
-                    return writer.set_stop_reason("stop")
+                    return writer.finish()
                 writer.text(0, word)
         finally:
             self.closed.append(True)
@@ -63,7 +62,7 @@ async def follow(run, after=0):
             return [event async for event in events]
 
 
-async def read_until(events, text, size=math.inf):
+async def read_until(events, text):
     """Read until the text of the deltas ends in ``text``."""
     seen = []
     with anyio.fail_after(PATIENCE):
