@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import assert_never
 
 import attrs
+import msgspec
 
 from ._content import TextContent, UserContent
 from ._failures import ReplyError
@@ -42,8 +43,7 @@ class _Refused(Exception):
     """The model can't take this. The text says why."""
 
 
-@attrs.frozen
-class Attachments:
+class Attachments(msgspec.Struct, frozen=True):
     """What one model takes on one wire. It holds all that its answers depend on, so equal ones answer alike."""
 
     provider: str

@@ -52,10 +52,12 @@ class Context:
     """
 
     messages: tuple[Message, ...] = attrs.field(converter=_messages)
-    system_prompt: str | None = attrs.field(
-        default=None, validator=attrs.validators.optional(attrs.validators.instance_of(str))
-    )
+    system_prompt: str | None = None
     tools: tuple[Tool | WebSearch, ...] = attrs.field(default=(), converter=_tools)
+
+    def __attrs_post_init__(self) -> None:
+        if self.system_prompt is not None and not isinstance(self.system_prompt, str):
+            raise TypeError(f"system_prompt must be a str, not {type(self.system_prompt).__name__}")
 
 
 def without_system_messages(context: Context) -> Context:

@@ -76,6 +76,8 @@ def _read(kind: Any, form: Any) -> Any:
         raise ValueError("the event has no snapshot; read what was written with snapshots=False by a ReplyDecoder")
     fields = {}
     for field in _fields(kind):
+        if not field.required:
+            continue
         value = form[field.encode_name]
         ours = field.type in (AssistantMessage, ToolCall, Search)
         fields[field.name] = from_json(_object(value), field.type) if ours else msgspec.convert(value, field.type)

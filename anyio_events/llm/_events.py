@@ -12,15 +12,18 @@ import msgspec
 
 from ._content import Search, ToolCall
 from ._messages import AssistantMessage
+from ._snapshots import Transcript
 
 
-class _Event(msgspec.Struct, frozen=True, rename="camel"):
+# An event refers to nothing that could refer back to it, so the garbage collector needn't visit a burst of them.
+class _Event(msgspec.Struct, frozen=True, gc=False, rename="camel"):
     pass
 
 
 class _WithPartial(_Event, frozen=True, kw_only=True):
-    # The writer gives a transcript and a position in it instead, so that an event costs no snapshot.
+    # So that an event costs no snapshot, the writer gives its transcript as ``partial``, and a position in it.
     partial: AssistantMessage
+    _position: int | None = None
 
 
 _given_partial = vars(_WithPartial)["partial"].__get__
@@ -35,10 +38,10 @@ class _Streaming(_WithPartial, frozen=True):
         def partial(self):
             """The message as of this event. It is built when read, and never changes."""
             given = _given_partial(self)
-            return given[0].at(given[1]) if type(given) is tuple else given
+            return given.at(self._position) if type(given) is Transcript else given
 
     def _fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__struct_fields__ if name != "partial"}
+        return {name: getattr(self, name) for name in self.__struct_fields__ if name not in ("partial", "_position")}
 
     def __eq__(self, other: object) -> bool:
         return self._fields() == other._fields() if type(other) is type(self) else NotImplemented
@@ -160,6 +163,12 @@ class ErrorEvent(_Event, frozen=True):
     def partial(self) -> AssistantMessage:
         """The same as ``error``."""
         return self.error
+
+
+def transcript_of(event: _Streaming) -> Transcript | None:
+    """The transcript of the writer that made ``event``, or None if it was made by hand."""
+    given = _given_partial(event)
+    return given if type(given) is Transcript else None
 
 
 AssistantMessageEvent: TypeAlias = (

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 import attrs
+import msgspec
 
 from ._json import encode_json, payload_parser, valid_text
 
@@ -115,12 +116,11 @@ def shorten(message: str) -> str:
     return message if len(message) <= _MAX_MESSAGE else message[:_MAX_MESSAGE] + "…"
 
 
-@attrs.define
-class _Findings:
+class _Findings(msgspec.Struct):
     """The telling fields of an error, wherever this vendor nests them."""
 
-    messages: list[str] = attrs.Factory(list)
-    codes: list[str] = attrs.Factory(list)
+    messages: list[str] = msgspec.field(default_factory=list)
+    codes: list[str] = msgspec.field(default_factory=list)
     status: int | None = None
     retry_delay: str | None = None
     request_id: str | None = None

@@ -53,7 +53,7 @@ def image_type(image: ImageContent) -> str:
     if not re.fullmatch(r"[A-Za-z0-9+/=_\s-]*", start, re.ASCII):
         raise ValueError("ImageContent takes an image's bytes or their base64; for a URL or a path, use FileContent")
     start = re.sub(r"[\s=]", "", start)
-    found = type_of_bytes(base64.urlsafe_b64decode(start[: len(start) // 4 * 4])) or ""
+    found = type_of_bytes(base64.urlsafe_b64decode(start + "A" * (-len(start) % 4))) or ""
     if found in _LABELLED_BY_BYTES:
         return found
     kind = found if found.startswith(("application/pdf", "audio/")) else plain_type(image.mime_type)

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import attrs
+import msgspec
 
 from ._attachments import Attachments, FileRule
 from ._content import ServerItem, TextContent, ThinkingContent, ToolCall, UserContent
@@ -53,8 +54,7 @@ class ToolResultsTurn:
 Turn: TypeAlias = UserTurn | AssistantTurn | ToolResultsTurn
 
 
-@attrs.frozen
-class RepairRules:
+class RepairRules(msgspec.Struct, frozen=True):
     """All that a repair depends on, besides the messages.
 
     Attributes:

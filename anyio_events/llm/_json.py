@@ -20,7 +20,10 @@ _LARGE_PIECE = 256 * 1024
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+(?:"|\\?\Z)', re.DOTALL)
 _CONTROLS = {chr(code): f"\\u{code:04x}" for code in range(0x20)}
 # Escapes are matched left to right, so that the second half of "\\" never starts one.
-_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})|\\.", re.IGNORECASE | re.DOTALL)
+# A first half at the very end of a preview is kept, since its other half may follow.
+_ESCAPE = re.compile(
+    r"\\ud[89ab]..(?:\\ud[c-f]..|(?:\\(?:u[0-9a-f]{0,3})?)?\Z)|(\\ud[89a-f][0-9a-f]{2})|\\.", re.IGNORECASE | re.DOTALL
+)
 
 
 def valid_text(text: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import PurePosixPath
 
 #: How many of a file's first bytes are looked at.
@@ -21,7 +21,7 @@ _SPELLINGS = {
     "audio/x-wav": "audio/wav",
     "image/jpg": "image/jpeg",
 }
-# Python's own table lacks these before 3.14, and the system's may too.
+# Python's own table lacks these before 3.14.
 _EXTENSIONS = {
     ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
     ".flac": "audio/flac",
@@ -49,11 +49,17 @@ def is_text(mime_type: str) -> bool:
     return mime_type.startswith("text/") or mime_type.endswith(_TEXT_ENDINGS)
 
 
-def type_of_name(name: str | None) -> str | None:
+@cache
+def _pythons_extensions() -> dict[str, str]:
+    """Without the system's table, so that a file has the same type on every machine."""
     import mimetypes
 
+    return mimetypes.MimeTypes().types_map[True]
+
+
+def type_of_name(name: str | None) -> str | None:
     suffix = PurePosixPath(name or "").suffix.lower()
-    found = _EXTENSIONS.get(suffix) or mimetypes.guess_type(f"file{suffix}")[0]
+    found = _EXTENSIONS.get(suffix) or _pythons_extensions().get(suffix)
     return found and plain_type(found)
 
 

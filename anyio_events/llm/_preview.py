@@ -26,7 +26,7 @@ _PLACEHOLDER = os.urandom(4).hex()
 # A string stops before an escape that isn't whole yet, or half a surrogate pair whose other half may follow.
 _TOKEN = (
     r'(?s)[][{},:]|"(?:[^"\\]++|\\[^u]|\\u(?![dD][89abAB])....'
-    r'|\\u[dD][89abAB]..(?:\\u[dD][c-fC-F]..|(?=[^\\]|\\[^u]|\\u(?![dD][c-fC-F])..)))*+(")?'
+    r'|\\u[dD][89abAB]..(?:\\u[dD][c-fC-F]..|(?=[^\\]|\\[^u]|\\u(?![dD][c-fC-F])....)))*+(")?'
 )
 
 
@@ -38,13 +38,16 @@ class _Checkpoint(NamedTuple):
     next_at: int  # how long the text must be before another checkpoint is looked for
 
 
+_START = _Checkpoint(0, "", None, (), STEP)
+
+
 class Preview:
     """Reads the growing text of one block. Each text that it is given must be a prefix of that block's whole text."""
 
     __slots__ = ("_checkpoint",)
 
     def __init__(self) -> None:
-        self._checkpoint = _Checkpoint(0, "", None, (), STEP)
+        self._checkpoint = _START
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Preview, ()  # A copy of an early snapshot must hold nothing that came later.
@@ -95,7 +98,7 @@ def _advanced(point: _Checkpoint, text: str, start: int) -> _Checkpoint:
     opening = "".join(["[" if each == "[" else f'{{"{_PLACEHOLDER}":' for each in stack]) + ('"' if in_string else "0")
     keys = [None if each == "[" else parse_model_json(each) for each in (stack if in_string else stack[:-1])]
     keys = [point.keys[depth] if key == _PLACEHOLDER else key for depth, key in enumerate(keys)]
-    value = _read_on(point, scanned[len(point.opening) : end] + ("" if in_string else ","))
+    value = _read_on(point, scanned[len(point.opening) : end] + ('"' if in_string else ","))
     return _Checkpoint(offset + end - len(point.opening), opening, value, tuple(keys), len(text) + STEP)
 
 

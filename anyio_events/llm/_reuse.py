@@ -51,8 +51,7 @@ class HistoryPart:
     seen: set[Any]
 
 
-@attrs.frozen
-class _Kept:
+class _Kept(msgspec.Struct, frozen=True):
     key: object
     messages: tuple[weakref.ref[Message], ...]  # those that were written, and then the anchor
     mutable: list[Any]

@@ -8,14 +8,12 @@ from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
 
-import attrs
 import msgspec
 
 from ._json import encode_json, fenced_json, parse_model_json
 
 
-@attrs.frozen
-class Schema:
+class Schema(msgspec.Struct, frozen=True):
     """``json`` is the JSON Schema. ``convert`` takes parsed JSON, and returns the value or raises ``ValueError``."""
 
     json: Mapping[str, Any]

@@ -71,7 +71,13 @@ class Block:
 
 
 class Transcript:
-    """A message over time."""
+    """A message over time.
+
+    Attributes:
+        joining: Set by a reader who wants only the text, while it waits. The writer then emits one delta, to wake it,
+            and holds the text that follows.
+        release: Set by the writer while it holds text. It emits that text as one delta.
+    """
 
     def __init__(self, head: AssistantMessage) -> None:
         self.blocks: list[Block] = []
@@ -80,6 +86,8 @@ class Transcript:
         self._make_usage: Callable[[], Usage] | None = None  # overrides the head's
         self._heads: list[tuple[int, AssistantMessage, Callable[[], Usage] | None]] = [(0, head, None)]
         self._snapshot = (0, head)
+        self.joining = False
+        self.release: Callable[[], None] | None = None
 
     def add_block(self, empty: AssistantContent, delta_event: Any) -> Block:
         block = Block(len(self.blocks), len(self.log) + 1, empty, delta_event)

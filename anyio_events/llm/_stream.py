@@ -8,10 +8,11 @@ from typing import Any, Protocol
 import attrs
 
 from ..core import DEFAULT_MAX_BUFFER, EventStream
-from ._events import AssistantMessageEvent, DoneEvent, ErrorEvent, StartEvent, TextDeltaEvent
+from ._events import AssistantMessageEvent, DoneEvent, ErrorEvent, StartEvent, TextDeltaEvent, transcript_of
 from ._failures import ReplyError
 from ._messages import AssistantMessage
 from ._models import Model
+from ._snapshots import Transcript
 from ._writer import MessageWriter
 
 _NO_MODEL = Model("", "", "")
@@ -119,20 +120,35 @@ class _TextDeltas:
 
     def __init__(self, events: AssistantMessageEventStream) -> None:
         self._events = events
+        self._transcript: Transcript | None = None
 
     def __aiter__(self) -> _TextDeltas:
         return self
 
     async def __anext__(self) -> str:
         events = self._events
-        async for event in events:
-            if type(event) is not TextDeltaEvent:
-                continue
-            if not events.unread:
-                return event.delta
-            receive = events.receive_nowait
-            rest = [each.delta for _ in range(events.unread) if type(each := receive()) is TextDeltaEvent]
-            return event.delta + "".join(rest)
+        while True:
+            # While we wait, the writer makes one event of all the text that it writes, which is far cheaper.
+            transcript = self._transcript
+            if transcript is not None:
+                transcript.joining = True
+            try:
+                event = await events.__anext__()
+            except StopAsyncIteration:
+                break
+            finally:
+                if transcript is not None:
+                    transcript.joining = False
+                    if transcript.release is not None:
+                        transcript.release()
+            if type(event) is TextDeltaEvent:
+                # A branch of a tee has no writer of its own, and the other branches want every delta.
+                if transcript is None and events._writer is not None:
+                    self._transcript = transcript_of(event)
+                if not events.unread:
+                    return event.delta
+                rest = [events.receive_nowait() for _ in range(events.unread)]
+                return event.delta + "".join([each.delta for each in rest if type(each) is TextDeltaEvent])
         message = events.result_nowait()
         if message.stop_reason == "error" or message.failure is not None:
             message.raise_for_error()

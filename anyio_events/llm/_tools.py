@@ -77,11 +77,11 @@ class WebSearch:
     max_uses: int | None = None
     allowed_domains: tuple[str, ...] = attrs.field(default=(), converter=_domains)
     blocked_domains: tuple[str, ...] = attrs.field(default=(), converter=_domains)
-    location: UserLocation | None = attrs.field(
-        default=None, validator=attrs.validators.optional(attrs.validators.instance_of(UserLocation))
-    )
+    location: UserLocation | None = None
 
     def __attrs_post_init__(self) -> None:
+        if not isinstance(self.location, UserLocation | None):
+            raise TypeError("location must be a UserLocation")
         if self.allowed_domains and self.blocked_domains:
             raise ValueError("give allowed_domains or blocked_domains, not both")
         if self.max_uses is not None and self.max_uses < 1:

@@ -7,10 +7,12 @@ from typing import Any
 
 import attrs
 
+from ._frozen import replaced
+
 _ABSURD = 2**53
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Cost:
     """What a reply cost, in US dollars.
 
@@ -41,7 +43,7 @@ class Cost:
         )
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Usage:
     """The tokens of a reply, or of several: ``sum(reply.usage for reply in replies)``.
 
@@ -126,7 +128,10 @@ class Prices:
     def cost(self, usage: Usage, long_writes: int = 0) -> Cost:
         """The cost of ``usage``, of whose cache writes ``long_writes`` went to a long-lived cache."""
         whole_input = usage.total_tokens - usage.output
-        prices = next((prices for above, prices in reversed(self.tiers) if whole_input > above), self)
+        prices = self
+        for above, tier in self.tiers:
+            if whole_input > above:
+                prices = tier
         read = prices.input if prices.cache_read is None else prices.cache_read
         write = prices.input if prices.cache_write is None else prices.cache_write
         write_long = write if prices.cache_write_long is None else prices.cache_write_long
@@ -160,25 +165,19 @@ class UsageTally:
         return self if merged is None else UsageTally(self._prices, merged)
 
     def usage(self, final: bool = False) -> Usage:
-        *counts, long_writes, charged, reasoning, searches = self._figures
-        input, output, cache_read, cache_write = (count or 0 for count in counts)
-        counted = any(counts)
-
-        def priced(cost: Cost | None) -> Usage:
-            return Usage(
-                input,
-                output,
-                cache_read,
-                cache_write,
-                cost,
-                final and counted,
-                reasoning=reasoning or 0,
-                searches=searches or 0,
-                uncounted=not counted,
-            )
-
-        usage = priced(None)
+        input, output, cache_read, cache_write, long_writes, charged, reasoning, searches = self._figures
+        counted = bool(input or output or cache_read or cache_write)
+        usage = Usage(
+            input or 0,
+            output or 0,
+            cache_read or 0,
+            cache_write or 0,
+            final=final and counted,
+            reasoning=reasoning or 0,
+            searches=searches or 0,
+            uncounted=not counted,
+        )
         cost = self._prices.cost(usage, long_writes or 0) if self._prices and counted else None
         if charged is not None:
-            cost = attrs.evolve(cost or Cost(), total=charged)
-        return usage if cost is None else priced(cost)
+            cost = replaced(cost or Cost(), total=charged)
+        return usage if cost is None else replaced(usage, cost=cost)

@@ -28,6 +28,7 @@ from ._events import (
     ToolCallStartEvent,
 )
 from ._failures import Failure, ReplyError, shorten
+from ._frozen import replaced
 from ._json import encode_json, parse_model_json, refuse_infinity, valid_text
 from ._messages import AssistantMessage, Unfinished, now
 from ._models import Model
@@ -40,7 +41,8 @@ _EVENTS: dict[type, tuple[Any, Any]] = {
     ThinkingContent: (ThinkingStartEvent, ThinkingDeltaEvent),
     ToolCall: (ToolCallStartEvent, ToolCallDeltaEvent),
 }
-# These are never changed, so every block can start from the same one.
+# These are never changed, so every reply and block can start from the same one.
+_NO_REPLY = AssistantMessage(stop_reason=None)
 _NO_TEXT, _NO_THINKING = TextContent(""), ThinkingContent("")
 
 
@@ -86,7 +88,7 @@ class MessageWriter:
         self._search_events = search_events
         self._read_output = read_output
         timestamp = now() if started is None else started.timestamp
-        head = AssistantMessage((), model.api, model.provider, model.id, stop_reason=None, timestamp=timestamp)
+        head = replaced(_NO_REPLY, api=model.api, provider=model.provider, model=model.id, timestamp=timestamp)
         self._transcript = Transcript(head)
         self._open: dict[Hashable, Block] = {}
         self._latest: dict[Hashable, Block] = {}
@@ -95,6 +97,8 @@ class MessageWriter:
         self._tally = UsageTally(model.prices)
         self._stop: tuple[Literal["stop", "length", "toolUse"] | ReplyError, str | None] | None = None
         self._paused = False
+        self._joined: Block | None = None  # whose deltas make no events for now; see Transcript.joining
+        self._joined_from = 0
         self._server_items: list[ServerItem] = []
         self._searches: dict[Hashable, int] = {}
         self._before_end: list[Callable[[], object]] = []
@@ -294,7 +298,7 @@ class MessageWriter:
         unfinished: Unfinished | None = None
         if reason != "length":
             self._complete_empty_call()
-            calls = [block.latest for block in self._transcript.blocks if isinstance(block.latest, ToolCall)]
+            calls = [call for block in self._transcript.blocks if isinstance(call := block.latest, ToolCall)]
             if any(call.complete for call in calls):
                 reason = "toolUse"
             elif not calls:
@@ -339,8 +343,16 @@ class MessageWriter:
         return any(block.kind is ToolCall for block in self._transcript.blocks)
 
     def _announce(self, kind: Any, *fields: object) -> None:
+        self._release_joined()
         if self._emit is not None:
-            self._emit(kind(*fields, partial=(self._transcript, len(self._transcript.log))))
+            self._emit(kind(*fields, partial=self._transcript, _position=len(self._transcript.log)))
+
+    def _release_joined(self) -> None:
+        block, transcript = self._joined, self._transcript
+        if block is not None:
+            self._joined = transcript.release = None
+            if self._emit is not None and (delta := "".join(block.deltas[self._joined_from :])):
+                self._emit(block.delta_event(block.index, delta, partial=transcript, _position=block.positions[-1]))
 
     def _start(self, key: Hashable, empty: AssistantContent) -> Block:
         if self.terminal:
@@ -365,8 +377,13 @@ class MessageWriter:
         block.deltas.append(delta)
         block.positions.append(position)
         transcript.log.append(block)
-        if self._emit is not None:
-            self._emit(block.delta_event(block.index, delta, partial=(transcript, position)))
+        if self._emit is None or block is self._joined:
+            return
+        if transcript.joining:
+            self._release_joined()
+            if block.kind is TextContent:
+                self._joined, self._joined_from, transcript.release = block, len(block.deltas), self._release_joined
+        self._emit(block.delta_event(block.index, delta, partial=transcript, _position=position))
 
     def _release_held(self, block: Block) -> None:
         if block.held:
@@ -408,6 +425,7 @@ class MessageWriter:
         return self.partial
 
     def _terminate(self, event: DoneEvent | ErrorEvent) -> DoneEvent | ErrorEvent:
+        self._release_joined()
         emit = self._emit_terminal
         self._emit = self._emit_terminal = None
         self.terminal = event

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from anyio_events import Model, ReplyError, StartEvent, ToolCall, to_json
-from anyio_events.llm import _snapshots, _writer
+from anyio_events import Model, ReplyError, ToolCall, to_json
+from anyio_events.llm import Citation, _snapshots, _writer
 from anyio_events.provider import MessageWriter
 from anyio_events.testing import check_protocol
 
@@ -32,6 +32,8 @@ OTHERS = st.one_of(
     call("start_thinking", KEYS, redacted=st.booleans()),
     call("sign", KEYS, TEXT, st.none() | st.fixed_dictionaries({"a": TEXT})),
     call("written", KEYS),
+    call("cite", KEYS, st.builds(Citation, TEXT, data=st.none() | st.fixed_dictionaries({"a": TEXT}))),
+    call("search", KEYS, st.lists(TEXT.map(str), max_size=2), done=st.booleans()),
     call("server_item", st.fixed_dictionaries({"a": TEXT})),
     call("set_response_id", TEXT),
     call("set_usage", input=st.none() | st.integers(), output=st.integers(), cost=st.none() | st.floats()),
@@ -54,7 +56,7 @@ def check_run(calls, random):
             at_the_time[len(events)] = to_json(event.partial)
         events.append(event)
 
-    writer = MessageWriter(Model("m", "api", "vendor"), emit)
+    writer = MessageWriter(Model("m", "api", "vendor"), emit, search_events=True)
     for method, arguments, keywords in calls:
         getattr(writer, method)(*arguments, **keywords)
         random.choice(events).partial  # noqa: B018
@@ -68,10 +70,6 @@ def check_run(calls, random):
 @given(RUNS, st.randoms(use_true_random=True))
 def test_any_calls_give_a_valid_protocol_with_snapshots_read_in_any_order(calls, random):
     check_run(calls, random)
-
-
-def second_start(original):
-    return lambda self: (original(self), self._announce(StartEvent))
 
 
 def endless(original):

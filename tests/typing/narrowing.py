@@ -11,6 +11,7 @@ from anyio_events import (
     TextDeltaEvent,
     ToolCall,
     ToolCallEndEvent,
+    Usage,
 )
 from anyio_events.agent import Agent, AgentMessage, MessageUpdateEvent, ToolResult
 
@@ -39,10 +40,23 @@ def by_tag(event: AssistantMessageEvent) -> None:
             assert_type(event.content, str)
         case "text_start" | "thinking_start" | "toolcall_start" | "toolcall_end":
             assert_type(event.content_index, int)
+        case "search":
+            assert_type(event.search.queries, tuple[str, ...])
         case "start" | "done" | "error":
             assert_type(event.partial, AssistantMessage)
         case _:
             assert_never(event)
+
+
+def constructors(message: AssistantMessage) -> None:
+    assert_type(TextDeltaEvent(0, "Hi", partial=message).partial, AssistantMessage)
+    assert_type(sum([message.usage], Usage()), Usage)
+
+
+async def text_alone(client: Client) -> None:
+    async with client.stream("vendor/id", "Hi") as events:
+        async for text in events.text_deltas():
+            assert_type(text, str)
 
 
 async def agent_events(agent: Agent) -> None:

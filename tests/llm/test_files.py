@@ -1,0 +1,179 @@
+"""Files: their types, what each model is sent for them, and their way into a request."""
+
+import base64
+import json
+import pickle
+import tracemalloc
+
+import attrs
+import pytest
+
+from anyio_events.llm import (
+    AssistantMessage,
+    Context,
+    FileContent,
+    FileRule,
+    ImageContent,
+    Model,
+    ReplyError,
+    Request,
+    TextContent,
+    Tool,
+    ToolCall,
+    ToolResultMessage,
+    UserMessage,
+    WebSearch,
+    encode_json,
+    encode_json_parts,
+)
+
+MODEL = Model("m", "api", "vendor")
+PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+WAV = b"RIFF$\0\0\0WAVEfmt \x10\0\0\0"
+PDF = FileContent(b"%PDF-1.7\n%%EOF", name="a.pdf")
+ANY_PDF = FileRule("application/pdf", url=True, file_id=True)
+
+
+@pytest.mark.parametrize(
+    ("data", "name", "mime_type"),
+    [
+        (b"%PDF-1.7\n", None, "application/pdf"),
+        (b"%PDF-1.7\n", "notes.txt", "application/pdf"),
+        (PNG, "photo.jpg", "image/png"),
+        (WAV, None, "audio/wav"),
+        (b"ID3\3\0\0\0\0\0\0\xff\xfb", None, "audio/mpeg"),
+        (b"\0\0\0\x18ftypmp42\0\0\0\0", None, "video/mp4"),
+        (b"\0\0\0\x18ftypmp42\0\0\0\0", "talk.m4a", "audio/mp4"),
+        (b"PK\3\4\x14\0\6\0", "a.XLSX", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
+        (b"BMW,Audi\r\n1,2\r\n", "cars.csv", "text/csv"),
+        (b"\xef\xbb\xbf# Title", "a.md", "text/markdown"),
+        (b"let a = 1", "a.rs", "text/plain"),
+        (b"a" + "é".encode() * 4000, None, "text/plain"),
+        (b"", None, "text/plain"),
+        (b"\x07\0\xfe\x81", None, "application/octet-stream"),
+    ],
+)
+def test_the_type_comes_from_the_bytes_or_the_name(data, name, mime_type):
+    file = FileContent(data, name=name)
+    assert (file.mime_type, file.size, file.data) == (mime_type, len(data), data)
+    assert FileContent.from_base64(base64.b64encode(data).decode(), name=name) == file
+    assert pickle.loads(pickle.dumps(file)) == file
+
+
+def test_a_path_is_read_at_once_and_a_url_never(tmp_path):
+    (path := tmp_path / "a.pdf").write_bytes(PDF.data)
+    file = FileContent(path)
+    path.unlink()
+    assert file == PDF
+    linked = FileContent("https://example.com/my%20report.PDF?signature=secret")
+    assert (linked.mime_type, linked.name, linked.data) == ("application/pdf", "my report.PDF", None)
+    assert "secret" not in repr(linked)
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: FileContent("report.pdf"), "Path"),
+        (lambda: FileContent("file:///tmp/a.pdf"), "http"),
+        (lambda: FileContent("https://example.com/1706"), "mime_type"),
+        (lambda: FileContent(3), "bytes"),
+        (lambda: FileContent.from_base64('AAA", "b": "AAAA'), "base64"),
+        (lambda: ImageContent("https://example.com/a.png", "image/png"), "FileContent"),
+        (lambda: ImageContent("data:image/png;base64,AAAA", "image/png"), "FileContent"),
+        (lambda: ImageContent(PDF.data, "application/pdf"), "FileContent"),
+        (lambda: ImageContent(PDF.data, "image/png"), "FileContent"),
+        (lambda: ImageContent(WAV, "image/png"), "FileContent"),
+        (lambda: WebSearch(allowed_domains="a", blocked_domains="b"), "not both"),
+        (lambda: Context("Hi", tools=[WebSearch]), r"WebSearch\(\)"),
+        (lambda: Context("Hi", tools=[WebSearch(), Tool("web_search", "", {})]), "named"),
+    ],
+)
+def test_mistakes_are_named(make, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        make()
+
+
+def test_base64_in_lines_or_without_padding_is_made_standard():
+    data = bytes(range(256))
+    for text in (base64.encodebytes(data).decode(), base64.urlsafe_b64encode(data).decode().rstrip("=")):
+        assert FileContent.from_base64(text, "audio/wav") == FileContent(data, "audio/wav")
+
+
+def sent(messages, *rules, **model):
+    return Request(attrs.evolve(MODEL, **model), Context(messages)).turns(files=rules)
+
+
+@pytest.mark.parametrize(
+    ("file", "rules", "model", "expected"),
+    [
+        (PDF, [ANY_PDF], {}, PDF),
+        (FileContent("https://example.com/a.pdf"), [ANY_PDF], {}, None),
+        (FileContent.from_id("f", "vendor", name="a.pdf"), [ANY_PDF], {}, None),
+        (FileContent(WAV), [FileRule("audio/*")], {"files": ["audio/*"]}, None),
+        (FileContent(PNG, "image/jpg"), [], {}, ImageContent(PNG, "image/png")),
+        (ImageContent(PNG, "image/jpeg"), [], {}, ImageContent(PNG, "image/png")),
+        (FileContent(b"a,b"), [FileRule("text/*")], {}, None),
+        (
+            FileContent(b"\xef\xbb\xbfa,b", name='"x\n.csv'),
+            [FileRule("text/*")],
+            {"files": ()},
+            TextContent('[file "\\"x\\n.csv" (text/csv)]\na,b\n[end of file]'),
+        ),
+    ],
+)
+def test_what_is_sent(file, rules, model, expected):
+    assert sent([UserMessage(file)], *rules, **model)[0].content == (expected or file,)
+
+
+@pytest.mark.parametrize(
+    ("file", "rules", "model", "why"),
+    [
+        (PDF, [], {}, "doesn't take application/pdf"),
+        (PDF, [ANY_PDF], {"files": ()}, "doesn't take application/pdf"),
+        (PDF, [ANY_PDF], {"max_file_bytes": 13}, "limit is 13"),
+        (PDF, [FileRule("*", max_bytes=13)], {}, "limit is 13"),
+        (ImageContent(PNG, "image/png"), [FileRule("image/*", inline=False, max_bytes=15)], {}, "limit is 15"),
+        (FileContent(b"", "application/pdf"), [ANY_PDF], {}, "empty"),
+        (FileContent(PNG), [], {"images": False}, "no images"),
+        (FileContent("https://example.com/a.pdf"), [FileRule("*")], {}, "by URL"),
+        (FileContent("https://example.com/a.png"), [], {}, "by URL"),
+        (FileContent.from_id("f", "other", name="a.pdf"), [ANY_PDF], {}, "belongs to other"),
+        (FileContent("é".encode("utf-16"), name="a.txt"), [], {}, "UTF-8"),
+        (FileContent("café,b".encode("cp1252"), name="a.csv"), [], {}, "UTF-8"),
+    ],
+)
+def test_a_file_that_cannot_go_fails_the_newest_message_and_is_a_note_elsewhere(file, rules, model, why):
+    question = UserMessage(["Read this.", file])
+    for history in ([question], [question, AssistantMessage(stop_reason="error")]):
+        with pytest.raises(ReplyError, match=why) as raised:
+            sent(history, *rules, **model)
+        assert raised.value.failure.kind == "invalid_request"
+    later = [question, AssistantMessage([ToolCall("a", "f", {})]), ToolResultMessage("a", "f", file)]
+    first, _, results = sent(later, *rules, **model)
+    assert why in first.content[1].text and why in results.results[0].text
+
+
+def test_a_rule_may_keep_files_out_of_results():
+    history = [AssistantMessage([ToolCall("a", "f", {})]), ToolResultMessage("a", "f", PDF)]
+    assert sent(history, ANY_PDF)[1].results[0].content == (PDF,)
+    assert "in a tool's result" in sent(history, FileRule("*", in_results=False))[1].results[0].text
+
+
+@pytest.mark.parametrize("text", ["nul \0", "half \ud83d"])
+def test_a_large_file_is_not_copied_into_a_body(text):
+    data = b"%PDF-" + bytes(4_000_000)
+    file = FileContent(data)
+    body = {"text": text, "files": [file.base64(), file.data_url()]}
+    tracemalloc.start()
+    try:
+        parts = encode_json_parts(body)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 100_000
+    encoded = base64.b64encode(data).decode()
+    assert b"".join(parts) == encode_json(body)
+    assert json.loads(b"".join(parts)) == {
+        "text": text.replace("\ud83d", "\ufffd"),
+        "files": [encoded, f"data:application/pdf;base64,{encoded}"],
+    }
