@@ -1,6 +1,5 @@
 """The entry points, the seam through which any model writes a reply, HTTP on that seam, and models made of models."""
 
-from ..core import call_hook
 from ._client import Client, ContextLike, complete, complete_simple, stream, stream_any, stream_simple
 from ._credentials import address_of, run_blocking
 from ._limited import LimitedModel
@@ -52,7 +51,6 @@ __all__ = [
     "WireSettings",
     "WrapperModel",
     "address_of",
-    "call_hook",
     "check_settings",
     "complete",
     "complete_simple",
