@@ -2,7 +2,7 @@
 
 A class joins in one of three ways:
 
-- ``Form``: a hand-written shape, for what must look as it does in pi. These are in ``_forms``.
+- ``Form``: a hand-written shape, for what must look as it does in pi. These are in ``_forms`` and ``_block_forms``.
 - ``@has_json_form``: the shape follows from the class's fields. Agents' events use this.
 - ``add_json_form``: a pair of functions, for the reply's events, which have a whole and a compact shape.
 

@@ -13,10 +13,9 @@ import attrs
 
 from ._frozen import replaced
 from ._json import Encoded, encode_json, valid_text
-from ._media import HEAD_BYTES, plain_type, type_of_bytes, type_of_file, type_of_name
+from ._media import COMMON_IMAGES, HEAD_BYTES, plain_type, type_of_bytes, type_of_file, type_of_name
 
 _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-_LABELLED_BY_BYTES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def _image_data(data: str | bytes) -> str:
@@ -54,7 +53,7 @@ def image_type(image: ImageContent) -> str:
         raise ValueError("ImageContent takes an image's bytes or their base64; for a URL or a path, use FileContent")
     start = re.sub(r"[\s=]", "", start)
     found = type_of_bytes(base64.urlsafe_b64decode(start + "A" * (-len(start) % 4))) or ""
-    if found in _LABELLED_BY_BYTES:
+    if found in COMMON_IMAGES:
         return found
     kind = found if found.startswith(("application/pdf", "audio/")) else plain_type(image.mime_type)
     if not kind.startswith("image/"):

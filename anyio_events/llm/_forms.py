@@ -10,6 +10,7 @@ from typing import Any, ClassVar, get_args
 
 from msgspec import UNSET, UnsetType
 
+from ._block_forms import CallForm, ImageForm, SearchForm, TextForm, ThinkingForm, loaded
 from ._codec import Form, Writing, add_form, add_json_form
 from ._content import Citation, Search, ServerItem, TextContent, ThinkingContent, ToolCall
 from ._context import Context
@@ -21,139 +22,6 @@ from ._tools import Tool, UserLocation, WebSearch
 from ._usage import Cost, Usage
 
 _STOP_REASONS = get_args(StopReason)
-
-# Blocks
-
-
-class _Citation(Form):
-    url: str | None = None
-    title: str | None = None
-    cited_text: str | None = None
-    start: int | None = None
-    end: int | None = None
-    document: int | None = None
-    pages: tuple[int, int] | None = None
-    data: Any = None
-
-    @classmethod
-    def of(cls, it: Citation, writing: Writing) -> _Citation:
-        return cls(it.url, it.title, it.cited_text, it.start, it.end, it.document, it.pages, it.data)
-
-    def load(self) -> Citation:
-        return Citation(
-            self.url, self.title, self.cited_text, self.start, self.end, self.document, self.pages, self.data
-        )
-
-
-class _File(Form):
-    """pi has no block for files, so a file is an extra key of a block that pi does have: an image, or a note."""
-
-    mime_type: str
-    name: str | None = None
-    url: str | None = None
-    file_id: str | None = None
-    provider: str | None = None
-    data: Any = None  # not here if it is the image's
-
-    @classmethod
-    def of(cls, it: FileContent, writing: Writing) -> _Text | _Image:
-        file = cls(it.mime_type, it.name, it.url, it.file_id, it.provider)
-        if it.size is not None:
-            if it.mime_type in ("image/png", "image/jpeg", "image/gif", "image/webp"):
-                return _Image(it.base64(), it.mime_type, file)
-            file.data = it.base64()
-        return _Text(f"[file {describe(it)}]", file=file)
-
-    def load(self) -> FileContent:
-        if self.url is not None:
-            return FileContent(self.url, self.mime_type, self.name)
-        if self.file_id is not None:
-            return FileContent.from_id(self.file_id, self.provider or "", self.mime_type, self.name)
-        if not isinstance(self.data, str):
-            raise ValueError("a file has no data, URL or id")
-        return FileContent.from_base64(self.data, self.mime_type, self.name)
-
-
-class _Text(Form, tag="text"):
-    text: str
-    text_signature: str | None = None
-    replay: dict[str, Any] | None = None
-    citations: list[_Citation] | None = None
-    file: _File | None = None
-
-    @classmethod
-    def of(cls, it: Any, writing: Writing) -> _Text:
-        return cls(it.text, it.signature, it.replay, writing(it.citations or None))
-
-    def load(self) -> TextContent | FileContent:
-        if self.file is not None:
-            return self.file.load()
-        return TextContent(self.text, self.text_signature, self.replay, citations=_loaded(self.citations))
-
-
-class _Thinking(Form, tag="thinking"):
-    thinking: str
-    thinking_signature: str | None = None
-    redacted: bool = False
-    replay: dict[str, Any] | None = None
-
-    @classmethod
-    def of(cls, it: Any, writing: Writing) -> _Thinking:
-        return cls(it.thinking, it.signature, it.redacted, it.replay)
-
-    def load(self) -> ThinkingContent:
-        return ThinkingContent(self.thinking, self.thinking_signature, self.replay, self.redacted)
-
-
-class _Image(Form, tag="image"):
-    data: Any
-    mime_type: str
-    file: _File | None = None
-
-    @classmethod
-    def of(cls, it: ImageContent, writing: Writing) -> _Image:
-        return cls(it.data, it.mime_type)
-
-    def load(self) -> ImageContent | FileContent:
-        if not isinstance(self.data, str):
-            raise ValueError("an image's data is not a string")
-        if self.file is not None:
-            return FileContent.from_base64(self.data, self.mime_type, self.file.name)
-        return unchecked_image(self.data, self.mime_type)
-
-
-class _Call(Form, tag="toolCall"):
-    id: str
-    name: str
-    arguments: dict[str, Any] | None
-    thought_signature: str | None = None
-    replay: dict[str, Any] | None = None
-    partial_json: str | None = None  # only if the call isn't complete
-    # Only pi writes these two.
-    arguments_error: str | None = None
-    namespace: str | None = None
-
-    @classmethod
-    def of(cls, it: Any, writing: Writing) -> _Call:
-        return cls(it.id, it.name, it.arguments, it.signature, it.replay, None if it.complete else it.raw_arguments)
-
-    def load(self) -> ToolCall:
-        raw = self.partial_json if self.arguments_error is None else ""
-        replay = self.replay or ({"namespace": self.namespace} if self.namespace else self.replay)
-        return ToolCall(self.id, self.name, self.arguments, raw is None, raw, self.thought_signature, replay)
-
-
-class _Search(Form):
-    queries: tuple[str, ...]
-    done: bool
-
-    @classmethod
-    def of(cls, it: Search, writing: Writing) -> _Search:
-        return cls(it.queries, it.done)
-
-    def load(self) -> Search:
-        return Search(self.queries, self.done)
-
 
 # Facts about a reply
 
@@ -271,7 +139,7 @@ class _WebSearch(Form):
 
 class _System(Form, tag="system", tag_field="role"):
     blocks: ClassVar[tuple[str, ...]] = ("text",)
-    content: str | list[_Text] | None = None
+    content: str | list[TextForm] | None = None
     sections: dict[str, str | None] | None = None
     tools_added: list[_Tool] | None = None
     tools_removed: list[_ToolName] | None = None
@@ -286,7 +154,7 @@ class _System(Form, tag="system", tag_field="role"):
         return SystemMessage(
             _content(self.content),
             self.sections or {},
-            _loaded(self.tools_added),
+            loaded(self.tools_added),
             tuple(tool.name for tool in self.tools_removed or ()),
             int(self.timestamp or 0),
         )
@@ -294,7 +162,7 @@ class _System(Form, tag="system", tag_field="role"):
 
 class _User(Form, tag="user", tag_field="role"):
     blocks: ClassVar[tuple[str, ...]] = ("text", "image")
-    content: str | list[_Text | _Image]
+    content: str | list[TextForm | ImageForm]
     timestamp: int | float | None = None
 
     @classmethod
@@ -309,7 +177,7 @@ class _Result(Form, tag="toolResult", tag_field="role"):
     blocks: ClassVar[tuple[str, ...]] = ("text", "image")
     tool_call_id: str
     tool_name: str
-    content: str | list[_Text | _Image] | None = None
+    content: str | list[TextForm | ImageForm] | None = None
     is_error: bool | None = None
     details: Any = None
     timestamp: int | float | None = None
@@ -334,7 +202,7 @@ class _Result(Form, tag="toolResult", tag_field="role"):
 
 class _Assistant(Form, tag="assistant", tag_field="role"):
     blocks: ClassVar[tuple[str, ...]] = ("text", "thinking", "toolCall")
-    content: str | list[_Text | _Thinking | _Call]
+    content: str | list[TextForm | ThinkingForm | CallForm]
     api: str | None = None
     provider: str | None = None
     model: str | None = None
@@ -347,7 +215,7 @@ class _Assistant(Form, tag="assistant", tag_field="role"):
     timestamp: int | float | None = None
     server_items: tuple[ServerItem, ...] = ()
     request_id: str | None = None
-    searches: list[_Search] | None = None
+    searches: list[SearchForm] | None = None
     unfinished: Unfinished | None = None
 
     @classmethod
@@ -394,7 +262,7 @@ class _Assistant(Form, tag="assistant", tag_field="role"):
             int(self.timestamp or 0),
             self.server_items,
             request_id=self.request_id,
-            searches=_loaded(self.searches),
+            searches=loaded(self.searches),
             unfinished=self.unfinished or ("paused" if paused else None),
         )
 
@@ -416,18 +284,14 @@ class _Context(Form):
         return form
 
     def load(self) -> Context:
-        tools = list(_loaded(self.tools))
+        tools = list(loaded(self.tools))
         if self.web_search is not None:
             tools.insert(self.web_search.position, self.web_search.load())
-        return Context(_loaded(self.messages), self.system_prompt, tools)
-
-
-def _loaded(forms: Any) -> tuple[Any, ...]:
-    return tuple([form.load() for form in forms]) if forms else ()
+        return Context(loaded(self.messages), self.system_prompt, tools)
 
 
 def _content(content: Any) -> Any:
-    return content if type(content) is str else _loaded(content)
+    return content if type(content) is str else loaded(content)
 
 
 def _read_model(name: Any) -> Model:
@@ -435,13 +299,6 @@ def _read_model(name: Any) -> Model:
     return Model(id, "", provider)
 
 
-add_form(Citation, _Citation)
-add_form(TextContent, _Text)
-add_form(ThinkingContent, _Thinking)
-add_form(ImageContent, _Image)
-add_form(FileContent, _File, read_by=_Text | _Image)
-add_form(ToolCall, _Call)
-add_form(Search, _Search)
 add_form(Usage, _Usage)
 add_form(Failure, _Failure)
 add_form(Tool, _Tool)

@@ -9,6 +9,9 @@ from pathlib import PurePosixPath
 #: How many of a file's first bytes are looked at.
 HEAD_BYTES = 3072
 
+#: The images that every API with vision takes.
+COMMON_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
 # The libraries and browsers have several names for some types. The values are the ones that vendors take.
 _SPELLINGS = {
     "application/ogg": "audio/ogg",

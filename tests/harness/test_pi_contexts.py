@@ -7,7 +7,13 @@ import anyio
 import pytest
 
 from anyio_events import (
+    AssistantMessage,
+    Citation,
     Context,
+    FileContent,
+    Search,
+    TextContent,
+    WebSearch,
     ImageContent,
     ThinkingContent,
     Tool,
@@ -110,3 +116,15 @@ async def test_our_context_loads_in_pi_and_can_be_sent(api):
     assert (same, answer.text) == (messages, "Done.")
     # Chat Completions has no signatures. We keep Responses' reasoning under a key of our own, which pi doesn't read.
     assert_carries_the_conversation(server.requests[1], signed=not api.startswith("openai"))
+
+
+async def test_files_citations_and_a_search_open_in_pi_and_come_back_whole(api):
+    files = [FileContent(b"%PDF-1.7\n", name="a.pdf"), FileContent(b"\x89PNG\r\n\x1a\n"), FileContent("https://a/b.pdf")]
+    cited = AssistantMessage([TextContent("Owls hoot.", citations=[Citation("https://a/")])], searches=(Search(),))
+    context = Context([UserMessage(files), cited, UserMessage("Go on")], tools=[WebSearch(), TOOL])
+    async with LoopbackServer("Done.") as server:
+        back = from_json(await ask_pi(model_at(server, api), to_json(context)), Context)
+    assert (back.messages[:-1], back.tools, back.messages[-1].text) == (context.messages, context.tools, "Done.")
+    body = json.dumps(server.requests[0].json)
+    assert all(part in body for part in ("a.pdf", "b.pdf", "iVBORw0KGgo=", "Owls hoot."))
+    assert "undefined" not in body

@@ -98,7 +98,7 @@ def every_field(value):
 
 
 def test_every_field_is_stored():
-    """If this fails for a field that you have added, give it a value above, and a place in ``llm/_forms.py``."""
+    """If this fails for a field that you have added, give it a value above, and a place in its ``Form``."""
     stored = to_json(EVERYTHING)
     fields = list(every_field(EVERYTHING))
     given = {(kind, field.name) for kind, field, value in fields if value != field.default and value != {}}
