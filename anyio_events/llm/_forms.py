@@ -12,10 +12,9 @@ from msgspec import UNSET, UnsetType
 
 from ._block_forms import CallForm, ImageForm, SearchForm, TextForm, ThinkingForm, loaded
 from ._codec import Form, Writing, add_form, add_json_form
-from ._content import Citation, Search, ServerItem, TextContent, ThinkingContent, ToolCall
+from ._content import ServerItem
 from ._context import Context
 from ._failures import Failure
-from ._files import FileContent, ImageContent, describe, unchecked_image
 from ._messages import AssistantMessage, StopReason, SystemMessage, ToolResultMessage, Unfinished, UserMessage
 from ._models import Model
 from ._tools import Tool, UserLocation, WebSearch

@@ -11,16 +11,16 @@ from anyio_events import (
     Citation,
     Context,
     FileContent,
+    ImageContent,
     Search,
     TextContent,
-    WebSearch,
-    ImageContent,
     ThinkingContent,
     Tool,
     ToolCall,
     ToolResultMessage,
     Usage,
     UserMessage,
+    WebSearch,
     complete,
     from_json,
     to_json,
@@ -119,7 +119,11 @@ async def test_our_context_loads_in_pi_and_can_be_sent(api):
 
 
 async def test_files_citations_and_a_search_open_in_pi_and_come_back_whole(api):
-    files = [FileContent(b"%PDF-1.7\n", name="a.pdf"), FileContent(b"\x89PNG\r\n\x1a\n"), FileContent("https://a/b.pdf")]
+    files = [
+        FileContent(b"%PDF-1.7\n", name="a.pdf"),
+        FileContent(b"\x89PNG\r\n\x1a\n"),
+        FileContent("https://a/b.pdf"),
+    ]
     cited = AssistantMessage([TextContent("Owls hoot.", citations=[Citation("https://a/")])], searches=(Search(),))
     context = Context([UserMessage(files), cited, UserMessage("Go on")], tools=[WebSearch(), TOOL])
     async with LoopbackServer("Done.") as server:
