@@ -5,6 +5,7 @@ A rebuilder is fed forms until it is ``over``. If they stop short, ``cut`` ends 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, get_args
 
@@ -19,6 +20,8 @@ from ..agent import (
     MessageEndEvent,
     MessageStartEvent,
     MessageUpdateEvent,
+    MessageWithdrawnEvent,
+    ToolAwaitingEvent,
     ToolExecutionEndEvent,
     ToolExecutionStartEvent,
     ToolExecutionUpdateEvent,
@@ -29,15 +32,12 @@ from ..agent import (
 from ..llm import (
     AssistantMessage,
     AssistantMessageEvent,
-    DoneEvent,
-    ErrorEvent,
-    FollowingWriter,
     Message,
+    ReplyDecoder,
     ReplyError,
     StartEvent,
     ToolCall,
     ToolResultMessage,
-    UserContent,
     from_json,
     require_text,
 )
@@ -45,34 +45,34 @@ from ..llm import (
 Form = Mapping[str, Any]
 
 _RUN_EVENTS = frozenset(kind.type for kind in get_args(AgentEvent))
+_TOOL_EVENTS = frozenset({"tool_execution_start", "tool_execution_update", "tool_execution_end", "tool_awaiting"})
 _UNKNOWN = ToolResult("The relay ended before this call's result came. It may have had effects.", is_error=True)
 
 
 class ReplyRebuilder:
     def __init__(self, emit: Callable[[AssistantMessageEvent], object]) -> None:
         self._emit = emit
-        self._reply: FollowingWriter | None = None
+        self._reply = ReplyDecoder()
+        self._started = False
 
     @property
     def over(self) -> bool:
-        return self._reply is not None and self._reply.terminal is not None
+        return self._reply.terminal is not None
 
     def feed(self, form: Form) -> None:
-        kind = form["type"]
-        if self._reply is None:
-            if kind == "agent_start":
-                raise ReplyError("this is an agent's run, not a reply; read it with read_run()", "protocol")
-            if kind == "start":
-                self._reply = FollowingWriter(from_json(form["partial"], AssistantMessage), self._emit)
-        elif kind in ("done", "error"):
-            self._reply.conclude(from_json(form["message" if kind == "done" else "error"], AssistantMessage))
-        else:
-            self._reply.follow(form)
+        if not self._started and form["type"] == "agent_start":
+            raise ReplyError("this is an agent's run, not a reply; read it with read_run()", "protocol")
+        if (self._started or form["type"] == "start") and (event := self._reply.decode(form)) is not None:
+            self._started = True
+            self._emit(event)
 
     def cut(self, error: ReplyError | None) -> None:
         """End as failed with ``error``, or else as aborted."""
-        self._reply = self._reply or FollowingWriter(AssistantMessage(), self._emit)
-        self._reply.cut(error)
+        if self.over:
+            return
+        if not self._started:
+            self._emit(StartEvent(partial=AssistantMessage(stop_reason=None)))
+        self._emit(self._reply.cut(error))
 
 
 @attrs.define
@@ -83,10 +83,18 @@ class _Execution:
 
 @attrs.define
 class _Turn:
+    """The first turn of a run that goes on after a pause has no ``reply``: its calls are an earlier run's."""
+
     reply: AssistantMessage | None = None
+    earlier_calls: list[ToolCall] = attrs.Factory(list)
     results: list[ToolResultMessage] = attrs.Factory(list)
     running: dict[str, _Execution] = attrs.Factory(dict)
     finished: dict[str, ToolResult] = attrs.Factory(dict)
+
+    @property
+    def message(self) -> AssistantMessage:
+        """The reply, or in its place the calls of an earlier one, which isn't sent again."""
+        return self.reply or AssistantMessage(self.earlier_calls, stop_reason="toolUse")
 
 
 class RunRebuilder:
@@ -95,8 +103,9 @@ class RunRebuilder:
         self._emit = emit
         self._started = False
         self._messages: list[AgentMessage] = []
+        self._awaiting: list[ToolCall] = []
         self._turn: _Turn | None = None
-        self._open: FollowingWriter | Message | None = None  # between a message's start and its end
+        self._open: ReplyDecoder | Message | None = None  # between a message's start and its end
 
     def feed(self, form: Form) -> None:
         kind = form["type"]
@@ -107,19 +116,24 @@ class RunRebuilder:
                 self._start()
             return
         match kind, self._turn, self._open:
-            case "message_update", _, FollowingWriter() as reply:
-                reply.follow(form["assistantMessageEvent"])
+            case "message_update", _, ReplyDecoder() as reply:
+                update = form["assistantMessageEvent"]
+                if update["type"] not in ("done", "error") and (event := reply.decode(update)) is not None:
+                    self._emit(MessageUpdateEvent(event))
             case "turn_start", None, None:
                 self._start_turn()
             case "message_start", _, None:
                 self._start_message(from_json(form["message"], Message))
             case "message_end", _, opened if opened is not None:
                 self._end_message(from_json(form["message"], Message))
-            case "tool_execution_start" | "tool_execution_update" | "tool_execution_end", _Turn() as turn, _:
+            case "message_withdrawn", _, None:
+                self._withdraw(from_json(form["message"], Message))
+            case _, _Turn() as turn, _ if kind in _TOOL_EVENTS:
                 self._follow_tool(turn, form)
-            case "turn_end", _Turn(reply=AssistantMessage()) as turn, None:
+            case "turn_end", _Turn() as turn, None:
                 self._end_turn(turn)
             case "agent_end", _, _ if form["reason"] in get_args(EndReason):
+                self._awaiting = from_json(form.get("awaiting", []), list[ToolCall])
                 self._close_all(None)  # which finds nothing open, unless the run itself broke down
                 self._end(form["reason"])
             case _ if kind in _RUN_EVENTS:
@@ -141,14 +155,32 @@ class RunRebuilder:
         turn = self._turn
         if isinstance(self._open, Message):
             self._end_message(self._open)
-        if turn is not None and turn.reply is None and self._open is None:
+        if turn is not None and not (turn.reply or turn.earlier_calls or turn.results or self._open):
             self._start_message(AssistantMessage(stop_reason=None))
         reply = self._open
-        if isinstance(reply, FollowingWriter):
-            self._end_message(reply.cut(error))
+        if isinstance(reply, ReplyDecoder):
+            self._end_message(reply.cut(error).partial)
         if turn is not None:
+            self._answer_open_calls(turn)
             self._end_turn(turn)
         return reply is not None
+
+    def _answer_open_calls(self, turn: _Turn) -> None:
+        self._end_executions(turn)
+        settled = Counter([result.tool_call_id for result in turn.results] + [call.id for call in self._awaiting])
+        for call in turn.message.content:
+            if isinstance(call, ToolCall):
+                settled[call.id] -= 1
+                if settled[call.id] < 0:
+                    result = turn.finished.get(call.id, _UNKNOWN)
+                    message = ToolResultMessage(call.id, call.name, result.content, result.is_error, result.details)
+                    self._start_message(message)
+                    self._end_message(message)
+
+    def _end_executions(self, turn: _Turn) -> None:
+        for call_id, execution in turn.running.items():
+            self._emit(ToolExecutionEndEvent(call_id, execution.name, _UNKNOWN))
+        turn.running.clear()
 
     def _start(self) -> None:
         self._started = True
@@ -156,34 +188,22 @@ class RunRebuilder:
 
     def _end(self, reason: EndReason) -> None:
         self.over = True
-        self._emit(AgentEndEvent(self._messages, reason))
+        self._emit(AgentEndEvent(self._messages, reason, self._awaiting))
 
     def _start_turn(self) -> None:
         self._turn = _Turn()
         self._emit(TurnStartEvent())
 
     def _end_turn(self, turn: _Turn) -> None:
-        assert turn.reply is not None
-        for call_id, execution in turn.running.items():
-            self._emit(ToolExecutionEndEvent(call_id, execution.name, _UNKNOWN))
-        calls = [block for block in turn.reply.content if isinstance(block, ToolCall)]
-        for call in calls[len(turn.results) :]:
-            result = turn.finished.get(call.id, _UNKNOWN)
-            message = ToolResultMessage(call.id, call.name, result.content, result.is_error, result.details)
-            self._start_message(message)
-            self._end_message(message)
+        self._end_executions(turn)
         self._turn = None
-        self._emit(TurnEndEvent(turn.reply, turn.results))
+        self._emit(TurnEndEvent(turn.message, turn.results))
 
     def _start_message(self, message: Message) -> None:
         self._open = message
         if isinstance(message, AssistantMessage) and message.stop_reason is None:
-            self._open = FollowingWriter(message, self._update)
+            self._open = ReplyDecoder(message)
         self._emit(MessageStartEvent(message))
-
-    def _update(self, event: AssistantMessageEvent) -> None:
-        if not isinstance(event, StartEvent | DoneEvent | ErrorEvent):
-            self._emit(MessageUpdateEvent(event))
 
     def _end_message(self, message: Message) -> None:
         self._open = None
@@ -194,13 +214,26 @@ class RunRebuilder:
             self._turn.results.append(message)
         self._emit(MessageEndEvent(message))
 
+    def _withdraw(self, message: Message) -> None:
+        for index in reversed(range(len(self._messages))):
+            if self._messages[index] == message:
+                del self._messages[index]
+                break
+        self._emit(MessageWithdrawnEvent(message))
+
     def _follow_tool(self, turn: _Turn, form: Form) -> None:
-        call_id, name = require_text(form["toolCallId"]), require_text(form["toolName"])
-        if form["type"] == "tool_execution_start":
+        kind, call_id, name = form["type"], require_text(form["toolCallId"]), require_text(form["toolName"])
+        if turn.reply is None and "args" in form:
+            turn.earlier_calls.append(ToolCall(call_id, name, dict(form["args"])))
+        if kind == "tool_awaiting":
+            event = from_json(form, ToolAwaitingEvent)
+            self._awaiting.append(ToolCall(call_id, name, event.args))
+            self._emit(event)
+        elif kind == "tool_execution_start":
             self._emit(ToolExecutionStartEvent(call_id, name, dict(form["args"])))
             turn.running[call_id] = _Execution(name)
-        elif form["type"] == "tool_execution_end":
-            result = turn.finished[call_id] = _tool_result(form["result"])
+        elif kind == "tool_execution_end":
+            result = turn.finished[call_id] = from_json(form["result"], ToolResult)
             del turn.running[call_id]
             self._emit(ToolExecutionEndEvent(call_id, name, result))
         else:
@@ -208,14 +241,5 @@ class RunRebuilder:
             if "delta" in form:
                 execution.progress = attrs.evolve(execution.progress, content=execution.progress.text + form["delta"])
             else:
-                execution.progress = _tool_result(form["partialResult"])
+                execution.progress = from_json(form["partialResult"], ToolResult)
             self._emit(ToolExecutionUpdateEvent(call_id, name, execution.progress))
-
-
-def _tool_result(form: Form) -> ToolResult:
-    return ToolResult(
-        from_json(form["content"], list[UserContent]),
-        details=form.get("details"),
-        is_error=bool(form.get("isError")),
-        ends_run=bool(form.get("endsRun")),
-    )
