@@ -10,9 +10,9 @@ import anyio
 
 from ..agent import AgentEndEvent, AgentEvent, AgentMessage
 from ..client import SSEFramer
-from ..core import EventStream
+from ..core import EventStream, run_to_the_end
 from ..forms import ReplyRebuilder, RunRebuilder
-from ..http import run_to_the_end, unwind
+from ..http import unwind
 from ..llm import AssistantMessageEventStream, ReplyError, payload_parser
 
 _DRAIN_SECONDS = 0.05

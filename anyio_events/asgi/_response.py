@@ -7,8 +7,11 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..core import EventStream
-from ..forms import Forms, Secret
-from ._relay import Receive, Relay, Send
+from ..forms import Secret
+from ._codec import EventEncoder
+from ._connection import KEEP_ALIVE, SEND_TIMEOUT, STREAM_HEADERS, Receive, Scope, Send, body_message, raw_headers
+from ._protocols import ChatRequest, ProtocolName, protocol_named
+from ._relay import Relay
 
 if TYPE_CHECKING:
     from starlette.responses import Response
@@ -21,13 +24,6 @@ else:
 TEvent = TypeVar("TEvent")
 TResult = TypeVar("TResult")
 
-_HEADERS = {
-    "content-type": "text/event-stream; charset=utf-8",
-    "cache-control": "no-cache, no-store, no-transform",
-    "x-accel-buffering": "no",
-    "x-content-type-options": "nosniff",
-}
-
 
 class EventStreamResponse(Response):
     """Sends a stream's events as server-sent events. It is an ASGI app, and a Starlette response if that is installed.
@@ -36,8 +32,16 @@ class EventStreamResponse(Response):
     aborted at once. The response returns only when the stream's producer and ``on_end`` are gone, even if cancelled.
     A ``HEAD`` request gets the headers, and starts nothing.
 
+    Example::
+
+        @app.post("/ask")
+        async def ask(question: str) -> EventStreamResponse:
+            return EventStreamResponse(stream("anthropic/claude-sonnet-4-6", question), protocol="vercel")
+
     Args:
         events: What ``client.stream()``, ``agent.stream()`` or ``harness.stream()`` returned, not yet entered.
+        protocol: ``pi`` for our own events, ``vercel`` for the AI SDK 6 or 7, ``vercel-7`` or ``ag-ui``.
+        request: What :func:`parse_request` gave for the request that this answers. AG-UI quotes its ids.
         on_end: Called exactly once with the stream's result, however a started response ends, with nothing hidden.
             The client gets its terminal event only afterwards. It runs in the event loop, and may be async.
         grace: Seconds that an async ``on_end`` has, once the client is gone or the handler is cancelled.
@@ -58,12 +62,14 @@ class EventStreamResponse(Response):
         self,
         events: EventStream[TEvent, TResult],
         *,
+        protocol: ProtocolName = "pi",
+        request: ChatRequest | None = None,
         on_end: Callable[[TResult], object] | None = None,
         grace: float = 5,
         reveal: Collection[Secret] = (),
         custom: Callable[[TEvent], Mapping[str, Any] | None] | None = None,
-        keep_alive: float | None = 15,
-        send_timeout: float | None = 60,
+        keep_alive: float | None = KEEP_ALIVE,
+        send_timeout: float | None = SEND_TIMEOUT,
         status_code: int = 200,
         headers: Mapping[str, str] | None = None,
         background: Callable[[], Awaitable[object]] | None = None,
@@ -73,9 +79,11 @@ class EventStreamResponse(Response):
         for name, function in (("on_end", on_end), ("custom", custom), ("background", background)):
             if function is not None and not callable(function):
                 raise TypeError(f"{name} must be a function, not {type(function).__name__}")
+        spoken = protocol_named(protocol)
         self._relay: Relay | None = Relay(
             events,
-            Forms(reveal, custom),
+            EventEncoder(protocol, request=request, reveal=reveal, custom=custom),
+            spoken.trailer,
             on_end,
             grace=_seconds("grace", grace),
             keep_alive=_seconds("keep_alive", keep_alive),
@@ -84,11 +92,9 @@ class EventStreamResponse(Response):
         self.status_code: int = status_code
         self.background: Any = background
         given = {name.lower(): value for name, value in (headers or {}).items()}
-        self.raw_headers: list[tuple[bytes, bytes]] = [
-            (name.encode("latin-1"), value.encode("latin-1")) for name, value in (_HEADERS | given).items()
-        ]
+        self.raw_headers: list[tuple[bytes, bytes]] = raw_headers(STREAM_HEADERS | spoken.headers | given)
 
-    async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             raise ValueError(f"an EventStreamResponse answers HTTP requests, not {scope['type']!r}")
         relay, self._relay = self._relay, None
@@ -97,7 +103,7 @@ class EventStreamResponse(Response):
         start = {"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers}
         if scope.get("method") == "HEAD":
             await send(start)
-            await send({"type": "http.response.body", "body": b"", "more_body": False})
+            await send(body_message(b"", more=False))
         else:
             await relay.run(start, receive, send)
         if self.background is not None:

@@ -57,3 +57,11 @@ async def pieces(*chunks, then=None):
 async def read_all(stream):
     async with stream as events:
         return [event async for event in events], await events.result()
+
+
+def frames_of(text):
+    return [json.loads(line[6:]) for line in text.split("\n") if line.startswith("data: {")]
+
+
+def ids_of(text):
+    return [line[4:] for line in text.split("\n") if line.startswith("id: ")]

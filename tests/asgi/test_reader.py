@@ -19,7 +19,7 @@ from anyio_events import (
     Usage,
     stream,
 )
-from anyio_events.agent import Agent, ToolContext, ToolResult, tool
+from anyio_events.agent import Agent, ToolContext, ToolError, ToolResult, tool
 from anyio_events.asgi import EventStreamResponse, read_reply, read_run
 from anyio_events.harness import AgentHarness, Session
 from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply, ServerResponse, check_protocol
@@ -53,7 +53,7 @@ async def report(lines: int, context: ToolContext) -> ToolResult:
 @tool
 async def crash() -> str:
     """Raises."""
-    raise ConnectionError("postgres://admin:SECRET-8@db")
+    raise ToolError("postgres://admin:SECRET-8@db")
 
 
 @attrs.frozen

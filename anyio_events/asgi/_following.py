@@ -1,0 +1,60 @@
+"""A run's log as server-sent events, from its start or from where a client had got to.
+
+Each frame's id is the run's id and the count of frames so far. To go on after one, the frames are made again from the
+start of the log, and that many are skipped. A client that starts afresh also gets what came before the run, if its
+protocol needs that, so its frames differ from those of the client that posted. An ``r`` in its ids says so.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+
+from ..llm import encode_json
+from ._http import Refusal
+from ._protocols import Translator
+
+if TYPE_CHECKING:
+    from ..runs import RunEvent
+
+_CURSOR = re.compile(r"(\w{1,64}):([0-9]{1,15})(r?)", re.ASCII)
+
+
+@attrs.frozen
+class Cursor:
+    run_id: str
+    frames: int = 0
+    replayed: bool = False
+
+    @classmethod
+    def read(cls, last_event_id: str) -> Cursor:
+        match = _CURSOR.fullmatch(last_event_id)
+        if match is None:
+            raise Refusal(400, "Last-Event-ID must be the id of an event that this server sent")
+        return cls(match[1], int(match[2]), bool(match[3]))
+
+
+class Lines:
+    """Turns the batches of one follower into bytes. Without a translator, the log's own JSON goes as it is."""
+
+    def __init__(self, cursor: Cursor, translator: Translator | None) -> None:
+        self._translator = translator
+        self._skip = cursor.frames
+        self._line = b"id: %b:%%d%b\ndata: %%b\n\n" % (cursor.run_id.encode(), b"r" if cursor.replayed else b"")
+        # With no translator, a frame is an event, so the log can be read from the cursor on.
+        self.read_after = self._count = cursor.frames if translator is None else 0
+
+    def of(self, batch: Sequence[RunEvent]) -> bytes:
+        lines = []
+        for event in batch:
+            translator = self._translator
+            for data in [event.json] if translator is None else map(encode_json, translator.feed(event.data)):
+                self._count += 1
+                if not event.logged:  # An ending that the follower made up is no place to go on from.
+                    lines.append(b"data: %b\n\n" % data)
+                elif self._count > self._skip:
+                    lines.append(self._line % (self._count, data))
+        return b"".join(lines)
