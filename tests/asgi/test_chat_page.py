@@ -1,8 +1,10 @@
-"""The example chat page: its API on both servers, and the page itself in Chromium."""
+"""The example chat page, in Chromium."""
 
 import os
+import re
 import runpy
 import shutil
+import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -10,105 +12,59 @@ import anyio
 import httpx
 import pytest
 
-from anyio_events import Client, get_model
-from anyio_events.asgi import read_reply
+from anyio_events import Citation, TextContent, get_model
+from anyio_events.harness import AgentHarness
 from anyio_events.testing import ScriptedModel, ScriptedReply
 from tests.asgi.servers import PATIENCE, serve
-from tests.asgi.support import read_all
+from tests.services import Server
 
+playwright = pytest.importorskip("playwright.async_api")
+expect = playwright.expect
+expect.set_options(timeout=PATIENCE * 1000)
 pytestmark = pytest.mark.anyio
-on_asyncio = pytest.mark.parametrize("anyio_backend", ["asyncio"])  # as Playwright needs
 
-APP = Path(__file__).resolve().parents[2] / "docs" / "examples" / "chat_page" / "app.py"
+EXAMPLE = Path(__file__).resolve().parents[2] / "docs" / "examples" / "chat_page"
 OFFLINE = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 OFFLINE += ["--disable-component-update", "--disable-sync"]
+HANGS = ScriptedReply("so far", hang=True)
 
 
-@asynccontextmanager
-async def chat_page(model=None):
-    example = runpy.run_path(str(APP))
-    async with serve(example["create_app"](model) if model else example["app"], lifespan=True) as port:
-        yield f"http://127.0.0.1:{port}"
+@pytest.fixture(scope="module")
+def anyio_backend():
+    return "asyncio"  # as Playwright needs
 
 
-@asynccontextmanager
-async def visitor(url):
-    async with httpx.AsyncClient(base_url=url, timeout=PATIENCE) as http:
-        await http.post("/conversation")
-        yield http
-
-
-async def say(http, text):
-    async with http.stream("POST", "/messages", json={"text": text}) as response:
-        return (await read_all(read_reply(response)))[1]
-
-
-@asynccontextmanager
-async def until_text(http, text):
-    async with http.stream("POST", "/messages", json={"text": text}) as response, read_reply(response) as events:
-        while not (await events.receive()).partial.text:
-            pass
-        yield events
-
-
-async def test_with_no_model_it_runs_and_says_so(monkeypatch):
-    monkeypatch.delenv("CHAT_MODEL", raising=False)
-    async with chat_page() as url, visitor(url) as http:
-        assert "Stop" in (await http.get("/")).text
-        async with until_text(http, "Hi") as events:
-            async for event in events:
-                if len(event.partial.text) > 20:
-                    break
-    assert events.partial.text.startswith("No model is configured")
-
-
-async def test_a_stopped_reply_is_kept_and_goes_back_to_the_model():
-    model = ScriptedModel(ScriptedReply("Once", hang=True), "Again")
-    async with chat_page(model) as url, visitor(url) as http:
-        async with until_text(http, "A story"):
-            pass
-        assert (await say(http, "Go on")).text == "Again"
-        history = (await http.get("/messages")).json()
-    assert [(each["text"], each["stopReason"]) for each in history] == (
-        [("A story", None), ("Once", "aborted"), ("Go on", None), ("Again", "stop")]
-    )
-    assert [each.text for each in model.requests[1].context.messages] == ["A story", "Once", "Go on"]
-
-
-async def test_a_message_from_a_second_tab_stops_the_first_tabs_reply():
-    async with chat_page(ScriptedModel(ScriptedReply("Once", hang=True), "Again")) as url, visitor(url) as http:
-        async with until_text(http, "A story") as first:
-            await say(http, "Go on")
-            assert (await first.result()).stop_reason == "aborted"
-        assert [each["text"] for each in (await http.get("/messages")).json()] == ["A story", "Once", "Go on", "Again"]
-
-
-async def test_visitors_have_separate_conversations():
-    model = ScriptedModel("Noted", repeat=True)
-    async with chat_page(model) as url, visitor(url) as first, visitor(url) as second:
-        await say(first, "Private")
-        assert (await second.get("/messages")).json() == []
-        await say(second, "Hello")
-        for cookies in ({}, {"visitor": "made-up"}):
-            async with httpx.AsyncClient(base_url=url, cookies=cookies) as stranger:
-                assert (await stranger.get("/messages")).status_code == 404
-                assert (await say(stranger, "Hello")).failure.status == 404
-    assert [[each.text for each in request.context.messages] for request in model.requests] == [["Private"], ["Hello"]]
-
-
-@asynccontextmanager
-async def chromium(url):
-    api = pytest.importorskip("playwright.async_api")
+@pytest.fixture(scope="module")
+async def chromium():
     path = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
-    async with api.async_playwright() as playwright:
-        async with await playwright.chromium.launch(executable_path=path, args=OFFLINE) as browser:
-            page = await browser.new_page(viewport={"width": 760, "height": 540}, device_scale_factor=1.5)
-            page.set_default_timeout(90_000)
-            errors = []
-            page.on("pageerror", lambda error: errors.append(error))
-            await page.goto(url)
+    async with playwright.async_playwright() as driver:
+        async with await driver.chromium.launch(executable_path=path, args=OFFLINE) as browser:
+            yield browser
+
+
+@asynccontextmanager
+async def visit(chromium, url):
+    async with await chromium.new_context(viewport={"width": 1000, "height": 660}, device_scale_factor=1.5) as context:
+        context.set_default_timeout(PATIENCE * 1000)
+        errors = []
+        context.on("weberror", lambda event: errors.append(event.error))
+        page = await context.new_page()
+        await page.goto(url)
+        yield page
+        assert errors == []
+
+
+@pytest.fixture
+def chat_page(chromium, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLE)
+
+    @asynccontextmanager
+    async def chat_page(model):
+        app = runpy.run_path(str(EXAMPLE / "app.py"))["create_app"](model, f"sqlite:///{tmp_path}/chats.db")
+        async with serve(app, lifespan=True) as port, visit(chromium, f"http://127.0.0.1:{port}") as page:
             yield page
-            assert errors == []
+
+    return chat_page
 
 
 async def submit(page, text):
@@ -116,71 +72,190 @@ async def submit(page, text):
     await page.click("#send")
 
 
-async def reply_longer_than(page, length):
-    with anyio.fail_after(90):
-        while len(text := await page.locator(".assistant").last.text_content()) <= length:
-            await anyio.sleep(0.01)
-    return text
+async def shows(page, *texts):
+    await expect(page.locator("#log .text")).to_have_text(list(texts))
 
 
-@pytest.mark.live
-@on_asyncio
-async def test_in_chromium_html_shows_as_text():
+async def idle(page):
+    await expect(page.locator("#send")).to_be_enabled()
+
+
+async def test_one_command_starts_it_with_no_key_and_an_approval_survives_a_restart(chromium, tmp_path):
+    """The screenshot in the manual is the one that this leaves in its temporary folder."""
+
+    class Example(Server):
+        def command(self):
+            self.options["env"] = {"PORT": str(self.port), "PYTHONPATH": os.pathsep.join(sys.path)}
+            return [sys.executable, "-B", EXAMPLE / "app.py"]
+
+    with Example(tmp_path) as server:
+        async with visit(chromium, f"http://127.0.0.1:{server.port}") as page:
+            await page.click("text=What can this page do?")
+            await expect(page.locator(".assistant")).to_contain_text("No model is configured")
+            await page.click("#stop")
+            await page.click("#new")
+            await page.click("text=Show me some sources")
+            await expect(page.locator(".sources a")).to_have_count(2)
+            await page.click("#new")
+            await page.set_input_files("#files", {"name": "receipt.pdf", "mimeType": "", "buffer": b"%PDF-1.4"})
+            await expect(page.locator("#attached")).to_contain_text("receipt.pdf")
+            await submit(page, "My kettle leaks. Here is the receipt.")
+            await expect(page.locator(".assistant")).to_contain_text("I have receipt.pdf")
+            await submit(page, "Please refund order 7.")
+            await expect(page.locator(".approval .primary")).to_be_enabled()
+            await expect(page.locator("#chats a:not(.live)")).to_have_count(3)
+            await page.screenshot(path=tmp_path / "chat-page.png")
+
+            server.stop()
+            await expect(page.locator("#connection")).to_contain_text("Trying again")
+            await anyio.to_thread.run_sync(server.start)
+            await page.reload()
+            await page.click("text=Approve")
+            await expect(page.locator(".assistant").last).to_contain_text("on its way back")
+            await expect(page.locator(".tool .state")).to_have_text(["done", "done"])
+
+            await page.click("#chats a >> text=What can this page do?")
+            await expect(page.locator(".note")).to_have_text("Stopped")
+            page.on("dialog", lambda dialog: dialog.accept())
+            await page.click('[aria-label="Delete What can this page do?"]')
+            await expect(page.locator("#chats a")).to_have_count(2)
+            await expect(page.locator("#welcome")).to_be_visible()
+
+
+async def test_two_tabs_show_the_same_and_a_reload_lets_the_reply_go_on(chat_page):
+    model = ScriptedModel("First", HANGS, "Elsewhere", "Third")
+    async with chat_page(model) as page:
+        await submit(page, "One")
+        other = await page.context.new_page()
+        await other.goto(page.url)
+        await shows(other, "One", "First")
+        await submit(other, "Two")
+        await shows(page, "One", "First", "Two", "so far")
+        await other.reload()
+        await expect(other.locator("#stop")).to_be_visible()
+        await shows(other, "One", "First", "Two", "so far")
+
+        await other.fill("#text", "New")  # and sent at once after New chat
+        await other.evaluate("document.querySelector('#new').click(); document.querySelector('#send').click()")
+        await shows(other, "New", "Elsewhere")
+        await page.click("#stop")
+        await submit(page, "Three")
+        await shows(page, "One", "First", "Two", "so far", "Three", "Third")
+        await shows(other, "New", "Elsewhere")
+    assert [len(request.context.messages) for request in model.requests] == [1, 3, 1, 5]
+
+
+async def test_a_double_click_is_one_action(chat_page):
+    model = ScriptedModel(HANGS, repeat=True)
+    async with chat_page(model) as page:
+
+        async def click_twice(selector, between):
+            box = await page.locator(selector).bounding_box()
+            for _ in range(2):
+                await page.mouse.click(box["x"] + 10, box["y"] + 10)
+                await between()
+
+        await page.fill("#text", "Hi")
+        await click_twice("#send", lambda: shows(page, "Hi", "so far"))
+        assert (await (await page.request.get(page.url.partition("?")[0] + "chats/")).json())[0]["live"]
+        await page.fill("#text", "A draft")
+        await click_twice("#stop", lambda: idle(page))
+        await expect(page.locator(".note")).to_have_text("Stopped")
+        assert (await page.input_value("#text"), len(model.requests)) == ("A draft", 1)
+
+
+async def test_a_failure_says_what_to_do_and_can_be_tried_again(chat_page):
+    async with chat_page(ScriptedModel(ScriptedReply(failure="auth"), "Hello")) as page:
+        await submit(page, "Hi")
+        for _ in ("streamed", "reloaded"):
+            await expect(page.locator(".failure")).to_contain_text("no valid API key for the model. Ask whoever")
+            await page.reload()
+        await page.click("text=Try again")
+        await shows(page, "Hi", "Hello")
+
+
+async def test_what_cannot_be_sent_stays_in_the_input_with_a_notice(chat_page):
+    model = ScriptedModel("Hello")
+    async with chat_page(model) as page:
+        await page.keyboard.insert_text("x" * 20_001)
+        await page.click("#send")
+        await expect(page.locator("#notice")).to_contain_text("the limit is 20,000")
+        assert len(await page.input_value("#text")) == 20_001
+        await page.set_input_files("#files", {"name": "big", "mimeType": "text/plain", "buffer": bytes(10_000_001)})
+        await expect(page.locator("#notice")).to_contain_text("big wasn't attached")
+
+        await page.context.set_offline(True)
+        await submit(page, "Hi")
+        await expect(page.locator("#notice")).to_have_text("Your message wasn't sent. You are offline.")
+        await shows(page)
+        await page.context.set_offline(False)
+        await page.click("#send")
+        await shows(page, "Hi", "Hello")
+        assert (await page.input_value("#text"), len(model.requests)) == ("", 1)
+
+
+@pytest.mark.parametrize("fault", ["error", "frozen"])
+async def test_a_history_that_does_not_come_is_asked_for_again(chat_page, fault):
+    async with chat_page(ScriptedModel("Hello")) as page:
+        await submit(page, "Hi")
+        await shows(page, "Hi", "Hello")
+        asked = anyio.Event()
+
+        async def fail(route):
+            asked.set()
+            await (route.fulfill(status=500) if fault == "error" else anyio.lowlevel.checkpoint())
+
+        await page.clock.install()
+        await page.route("**/messages", fail)
+        await page.reload()
+        await asked.wait()
+        await page.clock.fast_forward(9000)
+        await expect(page.locator("#connection")).to_contain_text("Trying again")
+        await page.unroute_all(behavior="ignoreErrors")
+        await page.clock.fast_forward(9000)
+        await shows(page, "Hi", "Hello")
+        await expect(page.locator("#connection")).to_be_empty()
+
+
+async def test_html_shows_as_text_and_only_web_addresses_are_links(chat_page):
     html = '<img src="x" onerror="document.title = 1"><b>bold</b> &amp; </p><script>document.title = 2</script>'
-    async with chat_page(ScriptedModel(html)) as url, chromium(url) as page:
+    citations = [Citation(url=url, title=html) for url in ("javascript:alert(1)", "https://example.com/", "data:,")]
+    async with chat_page(ScriptedModel(ScriptedReply(TextContent(html, citations=tuple(citations))))) as page:
+        await page.set_input_files("#files", {"name": "<b>.txt", "mimeType": "text/plain", "buffer": b"x"})
+        await expect(page.locator("#attached")).to_contain_text("<b>.txt")
         await submit(page, html)
         for _ in ("streamed", "reloaded"):
-            await reply_longer_than(page, len(html) - 1)
-            await page.wait_for_selector("#send")
-            assert await page.locator("#log p").all_text_contents() == [html, html]
-            assert await page.locator("#log p *").count() == 0
-            assert await page.title() == "Chat"
+            await shows(page, html, html)
+            await expect(page.locator("#log a")).to_have_attribute("href", "https://example.com/")
+            assert await page.locator("body :is(img, b, script)").count() == 0
             await page.reload()
 
 
 @pytest.mark.live
-@on_asyncio
-async def test_in_chromium_stop_keeps_the_text_and_frees_the_servers_slot(monkeypatch, tmp_path):
-    """The screenshot in the manual is the one that this leaves in its temporary folder."""
+async def test_stop_keeps_the_text_and_frees_the_slot_of_a_real_server(chat_page, monkeypatch):
     live = os.environ.get("ANYIO_EVENTS_LIVE_URL") or pytest.skip("ANYIO_EVENTS_LIVE_URL is not set")
-    seed = 20_260_611  # which tells our requests from others' on the same server
+    seed = 20_260_611  # which tells our request from others' on the same server
 
-    class Repeatable(Client):
-        def stream(self, model, context, **settings):
-            # The first reply can't end by itself.
-            extra_body = {"seed": seed, "ignore_eos": len(context.messages) == 1}
-            return super().stream(model, context, temperature=0.3, extra_body=extra_body, **settings)
+    def endless(model, **options):
+        extra_body = {"seed": seed, "ignore_eos": True}  # so that the reply can't end by itself
+        return AgentHarness(model, **options | {"tools": [], "max_tokens": 1024, "extra_body": extra_body})
 
     async def our_slots():
-        async with httpx.AsyncClient(timeout=60) as http:
+        async with httpx.AsyncClient(timeout=PATIENCE) as http:
             slots = (await http.get(f"{live}/slots")).json()
         return [slot for slot in slots if slot["is_processing"] and slot["params"]["seed"] == seed]
 
-    monkeypatch.setattr("anyio_events.Client", Repeatable)
-    async with chat_page(get_model("llamacpp/smollm2", base_url=f"{live}/v1")) as url, chromium(url) as page:
+    monkeypatch.setattr("anyio_events.harness.AgentHarness", endless)
+    async with chat_page(get_model("llamacpp/smollm2", base_url=f"{live}/v1")) as page:
         await submit(page, "Write a long story about a lighthouse keeper.")
-        early = await reply_longer_than(page, 0)
-        later = await reply_longer_than(page, max(len(early), 150))
-        assert later.startswith(early)
+        await expect(page.locator(".assistant .text")).to_have_text(re.compile(".{150}", re.DOTALL))
+        shown = await page.text_content(".assistant .text")
         [slot] = await our_slots()
         await page.click("#stop")
-        await page.wait_for_selector('[data-note="Stopped"]')
-        shown = await page.text_content(".assistant")
-        assert shown.startswith(later)
-        with anyio.fail_after(60):
+        with anyio.fail_after(PATIENCE):
             while busy := await our_slots():
                 [slot] = busy
         assert slot["next_token"][0]["n_remain"] > 500  # It was stopped, and didn't run out of tokens.
-
-        await submit(page, "Thanks. Why is the sky blue?")
-        await reply_longer_than(page, 80)
-        await page.screenshot(path=tmp_path / "chat-page.png")
-        await page.wait_for_selector("#send")
-        answer = await page.locator(".assistant").last.text_content()
-
         await page.reload()
-        await page.wait_for_selector('[data-note="Stopped"]')
-        kept, kept_answer = await page.locator(".assistant").all_text_contents()
-        assert kept.startswith(shown)
-        assert kept_answer == answer
-        assert await page.locator("[data-note]").count() == 1
+        await expect(page.locator(".note")).to_have_text("Stopped")
+        assert (await page.text_content(".assistant .text")).startswith(shown)
