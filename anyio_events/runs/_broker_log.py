@@ -12,9 +12,9 @@ from typing import Any, Self
 import anyio
 import coredis
 import msgspec
-from coredis.exceptions import RedisError
 from coredis.retry import NoRetryPolicy
 
+from ..core import OwnedTask
 from ._log import PAGE, Chunk
 
 _PATIENCE = 5  # seconds
@@ -49,20 +49,38 @@ return cmsgpack.pack({})
 """
 
 
+class _Client:
+    """A client that is open until it is retired. It has a task, since it must be left by the one that entered it."""
+
+    def __init__(self, url: str) -> None:
+        self.redis = coredis.Redis.from_url(url, retry_policy=NoRetryPolicy(), max_connections=16)
+        self.ready = anyio.Event()
+        self.task = OwnedTask(self._hold, on_done=self.ready.set)
+        self.task.start()
+
+    async def _hold(self) -> None:
+        async with self.redis:
+            self.ready.set()
+            await anyio.sleep_forever()
+
+
 class BrokerLog:
     def __init__(self, url: str, keep: float) -> None:
         if not url.startswith(("redis://", "rediss://", "unix://")):
             raise ValueError("the broker must be a URL that starts with redis://, rediss:// or unix://")
         self._url = url
         self._life = round(keep) + _ORPHAN_LIFE
+        self._client: _Client | None = None
+        self._closed = True
 
     async def __aenter__(self) -> Self:
-        self._client = coredis.Redis.from_url(self._url, retry_policy=NoRetryPolicy(), max_connections=16)
-        await self._client.__aenter__()
+        self._closed = False
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._client.__aexit__(None, None, None)
+        self._closed = True
+        if self._client is not None:
+            await self._retire(self._client)
 
     async def append(self, chunks: Sequence[Chunk]) -> set[str]:
         rows = [(run_id, number, data.decode()) for run_id, number, data in chunks]
@@ -80,10 +98,22 @@ class BrokerLog:
         await self._call(_READ, [], 0)
 
     async def _call(self, script: str, rows: Sequence[object], option: int) -> Any:
+        if self._closed:
+            raise OSError("the connection to the broker is closed")
+        client = self._client = self._client or _Client(self._url)
         try:
             with anyio.fail_after(_PATIENCE):
-                answer = await self._client.eval(script, [], [msgspec.msgpack.encode(rows), option])
-        except (RedisError, OSError, anyio.BrokenResourceError, anyio.ClosedResourceError) as error:
-            raise OSError(f"the broker failed: {error or type(error).__name__}") from None
+                await client.ready.wait()
+                answer = await client.redis.eval(script, [], [msgspec.msgpack.encode(rows), option])
+        except Exception as error:  # Its own errors are not all that a client raises when its connection breaks.
+            await self._retire(client)
+            raise OSError(f"the broker failed: {str(error) or type(error).__name__}") from None
         assert isinstance(answer, bytes)
         return msgspec.msgpack.decode(answer)
+
+    async def _retire(self, client: _Client) -> None:
+        """A pool loses a place for each connection that breaks while in use, so a client isn't used after a failure."""
+        if self._client is client:
+            self._client = None
+        client.task.cancel()
+        await client.task.join()

@@ -102,7 +102,7 @@ class Worker:
         except OSError as error:
             if self._unanswered[name] == 0:
                 self._unanswered[name] = 1
-                logger.warning("could not %s, and will try again: %s", name, error)
+                logger.warning("could not %s, and will try again: %s", name, str(error))
             await anyio.sleep(_RETRY_AFTER)
             return None
         del self._unanswered[name]
@@ -188,7 +188,7 @@ class Worker:
                     await self._restore(record, token, chunks)
                     await self.records.end(record.id, token, Ending(None, len(chunks)))
         except (OSError, SessionConflictError) as error:
-            logger.warning("could not recover the run %s, and will try again: %s", record.id, error)
+            logger.warning("could not recover the run %s, and will try again: %s", record.id, str(error))
             await self.give_up(record.id, token)
         finally:
             self._recovering.discard(token)

@@ -1,5 +1,6 @@
 """Workers that die or freeze, and stores that fail."""
 
+import gc
 import json
 import signal
 import subprocess
@@ -27,7 +28,8 @@ from tests.runs.support import (
 )
 from tests.services import free_port, valkey
 
-pytestmark = pytest.mark.anyio
+# coredis leaves its queues unclosed when it can't connect.
+pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("ignore:Unclosed <MemoryObject:ResourceWarning")]
 LEASE = 1.5
 
 WORKER = """
@@ -52,6 +54,12 @@ async def main():
 
 anyio.run(main)
 """
+
+
+@pytest.fixture(autouse=True)
+def _collect_while_that_is_ignored():
+    yield
+    gc.collect()
 
 
 async def test_a_killed_workers_runs_end_and_keep_their_text(stores):
@@ -214,6 +222,5 @@ async def test_a_broker_that_forgets_ends_the_run_and_the_session_keeps_the_text
 async def test_a_store_that_is_not_there_is_named_without_its_password(store, tmp_path):
     address = f"//user:hunter2@127.0.0.1:{free_port()}"
     wrong = {"database": f"postgresql:{address}/chats"} if store == "database" else {"broker": f"redis:{address}"}
-    with pytest.raises(UnavailableError, match=store) as raised:
+    with pytest.raises(UnavailableError, match=f"^(?!.*hunter2).*{store}"):
         await Runs(agent_of(), **{"database": f"sqlite:///{tmp_path}/chats.db", **wrong}).__aenter__()
-    assert "hunter2" not in str(raised.value)

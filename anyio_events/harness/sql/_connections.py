@@ -124,12 +124,12 @@ class Connections:
 
     def close(self) -> None:
         self.closed = True
-        self._engine.dispose()
+        self._engine.pool.dispose()
 
     def _close_if_late(self) -> None:
         """A call that was abandoned may end after :meth:`close`, and its connection must not stay open."""
         if self.closed:
-            self._engine.dispose()
+            self._engine.pool.dispose()
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _record: object) -> None:
