@@ -4,8 +4,8 @@ import anyio
 import attrs
 
 from anyio_events import ToolCall
-from anyio_events.provider import InProcessModel
 from anyio_events.harness import AgentHarness
+from anyio_events.provider import InProcessModel
 from anyio_events.testing import ScriptedModel
 
 PATIENCE = 60  # seconds

@@ -57,9 +57,10 @@ anyio.run(main)
 
 
 @pytest.fixture(autouse=True)
-def _collect_while_that_is_ignored():
+def _collect_while_that_is_ignored(request):
     yield
-    gc.collect()
+    if "broker" in request.node.name:
+        gc.collect()
 
 
 async def test_a_killed_workers_runs_end_and_keep_their_text(stores):
