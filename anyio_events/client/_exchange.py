@@ -190,8 +190,6 @@ class Exchange:
         if failure is None:
             return error
         kind = vendor.classify(error, self._error_body) if vendor.classify else None
-        if vendor.silent_overflow and failure.status == 400 and self._error_body == b"":
-            kind = "context_overflow"
         if kind in (None, failure.kind):
             return error
         return ReplyError(str(error), attrs.evolve(failure, kind=kind, retryable=Failure(kind).retryable))

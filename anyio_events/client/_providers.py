@@ -129,7 +129,6 @@ class Vendor:
         quirks: How it differs from its API's plain behaviour. Each wire reads the names that it knows.
         models: Gives its catalogue, by id. It is called for each request, so it should cache.
         authorize: Completes each attempt, say with a cloud's address or signature, or raises :class:`ReplyError`.
-        silent_overflow: Whether it refuses a prompt that is too long with an HTTP 400 that has no body.
         base_url_variables: The environment variables that may hold another address, in order.
         read_base_url: Turns the name and the value of such a variable into a base URL, if it isn't one already.
         token_variables: The variables that may hold a bearer token, for a request that has no key.
@@ -150,7 +149,6 @@ class Vendor:
     quirks: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
     models: Callable[[], Mapping[str, Model]] = dict
     authorize: Callable[[Outgoing], Awaitable[Outgoing]] | None = None
-    silent_overflow: bool = False
     base_url_variables: tuple[str, ...] = ()
     read_base_url: Callable[[str, str], str] | None = None
     token_variables: tuple[str, ...] = ()

@@ -1,16 +1,17 @@
 """The catalogue loads, and each of its models is asked to reason in a way that it accepts."""
 
+import datetime
 import json
-import re
-import runpy
+import typing
 from importlib import import_module
 from pathlib import Path
 
+import attrs
 import msgspec
 import pytest
 
 from anyio_events import Context, Prices, Usage, get_model
-from anyio_events.provider import Request, get_wire, list_vendors
+from anyio_events.provider import Request, encode_json, get_wire, list_vendors
 from anyio_events_providers import WIRES, _catalogue
 from anyio_events_providers._catalogue import load_catalogue
 
@@ -19,6 +20,8 @@ from .support import decode
 
 LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 LISTED = sorted(path.stem for path in Path(_catalogue.__file__).parent.glob("*.json"))
+ARN = "amazon-bedrock/arn:aws:bedrock:eu-west-1:123456789012:"
+GOVCLOUD = "us-gov.anthropic.claude-sonnet-5"
 LOCAL = {"ollama", "llamacpp", "vllm", "lmstudio"}
 
 
@@ -29,7 +32,7 @@ def quirks_of(api):
 def build(name, level, **fields):
     model = get_model(name)
     request = Request(model, Context("Hi", "Be brief.", [TOOL]), reasoning=model.nearest_reasoning(level), **fields)
-    return get_wire(model.api).build(request).body
+    return json.loads(encode_json(get_wire(model.api).build(request).body))
 
 
 def find(body, name):
@@ -41,7 +44,7 @@ def find(body, name):
 
 def test_every_hosted_vendor_has_a_catalogue_and_others_have_an_empty_one():
     assert {vendor.name for vendor in list_vendors() if vendor.models()} == set(LISTED)
-    assert len(LISTED) == 16
+    assert len(LISTED) == 18
     assert not any(map(load_catalogue, LOCAL))
 
 
@@ -55,8 +58,8 @@ def test_every_entry_loads_with_sane_figures_and_known_quirks(vendor):
         for prices in [model.prices, *dict(model.prices.tiers).values()] if model.prices else []:
             rates = [prices.input, prices.output, prices.cache_read, prices.cache_write, prices.cache_write_long]
             assert all(rate is None or 0 < rate < 2000 for rate in rates)
-        # OpenAI's models may be used on either of its wires.
-        apis = {model.api, "openai-completions"} if vendor in ("openai", "azure") else {model.api}
+        # OpenAI's and xAI's models may be used on either of its wires.
+        apis = {model.api, "openai-completions"} if vendor in ("openai", "azure", "xai") else {model.api}
         assert model.quirks.keys() <= {name for api in apis for name in quirks_of(api).__struct_fields__}
         msgspec.convert(model.quirks, quirks_of(model.api))
 
@@ -79,7 +82,9 @@ def test_every_model_at_every_level_is_asked_only_for_what_it_accepts(vendor):
                 assert 1024 <= budget < (find(body, "max_tokens") or find(body, "maxTokens"))[0]
 
 
-@pytest.mark.parametrize("prefix", ["anthropic/", "amazon-bedrock/global.anthropic."])
+@pytest.mark.parametrize(
+    "prefix", ["anthropic/", "anthropic-vertex/", "anthropic-foundry/", "amazon-bedrock/global.anthropic."]
+)
 @pytest.mark.parametrize(
     ("name", "level", "kind", "effort", "temperature", "bound"),
     [
@@ -123,7 +128,8 @@ def test_adaptive_claudes(prefix, name, level, kind, effort, temperature, bound)
         ("openai/gpt-6.1-sol", "off", "effort", ["low"]),
         ("xai/grok-4.3", "off", "effort", ["none"]),
         ("xai/grok-4.7", "off", "effort", ["low"]),
-        ("google/gemini-2.5-flash", "off", "thinkingBudget", [0]),
+        ("google/gemini-2.5-flash", "off", "thinkingBudget", [128]),
+        ("google-vertex/gemini-2.5-flash", "off", "thinkingBudget", [0]),
         ("google-vertex/gemini-2.5-flash", "low", "thinkingBudget", [2048]),
         ("google/gemini-2.5-pro", "off", "thinkingBudget", [512]),
         ("google/gemini-2.5-pro", "max", "thinkingBudget", [32768]),
@@ -144,7 +150,7 @@ def test_other_families(name, level, field, sent):
 
 
 def test_prices_have_tiers_and_long_cache_writes():
-    assert get_model("anthropic/claude-sonnet-4-6").prices == Prices(3, 15, 0.3, 3.75, 6)
+    assert get_model("anthropic/claude-sonnet-4-6").prices == Prices(3, 15, 0.3, 3.75, 6, searches=10)
     for vendor in ("google", "google-vertex"):
         prices = get_model(f"{vendor}/gemini-3.1-pro-preview").prices
         assert prices.cost(Usage(input=200_000)).total == pytest.approx(0.4)
@@ -165,17 +171,93 @@ async def test_a_reply_costs_what_the_vendor_says_or_else_the_list_price(name, c
     assert (cost and cost.total) == pytest.approx(total)
 
 
-def test_the_generator_writes_no_price_that_its_source_does_not_know():
-    generator = runpy.run_path(str(Path(__file__).parents[2] / "providers" / "update_catalogue.py"))
-    prices = generator["prices"]
-    assert prices({"input": 1, "output": 2, "cacheRead": 0, "cacheWrite": -1}, claude=True) == {"input": 1, "output": 2}
-    assert prices({"input": -1e6, "output": -1e6}, claude=False) is None
-    assert prices({"input": 1, "output": 2, "tiers": [{"inputTokensAbove": 9, "input": 0}]}, claude=False) is None
-    assert re.search(r"Source: `.+` \d+\.\d+", (generator["CATALOGUE"] / "NOTICE.md").read_text(encoding="utf-8"))
+@pytest.mark.parametrize(
+    ("name", "base"),
+    [
+        ("openai/gpt-5.5-2026-04-23", "gpt-5.5"),
+        ("openai/gpt-5.4-mini-2026-03-17", "gpt-5.4-mini"),
+        ("openai/ft:gpt-4.1-mini-2025-04-14:acme::abc", "gpt-4.1-mini"),
+        ("openai/ft:gpt-4o-2024-08-06:acme:name:abc:ckpt-step-9", "gpt-4o-2024-08-06"),
+        ("azure/gpt-4.1-2025-04-14.ft-0123abc", "gpt-4.1"),
+        ("mistral/ft:ministral-3b-latest:abc:20260101:def", "ministral-3b-latest"),
+        ("anthropic/claude-opus-4-7-20260416", "claude-opus-4-7"),
+        ("anthropic-vertex/claude-haiku-4-5@20251001", "claude-haiku-4-5"),
+        ("anthropic-vertex/claude-opus-5@default", "claude-opus-5"),
+        ("google/models/gemini-2.5-flash", "gemini-2.5-flash"),
+        ("google/gemini-2.5-flash-preview-09-2025", "gemini-2.5-flash"),
+        ("google-vertex/projects/p/locations/us/publishers/google/models/gemini-3.5-flash-001", "gemini-3.5-flash"),
+        ("openrouter/anthropic/claude-sonnet-4.6:nitro", "anthropic/claude-sonnet-4.6"),
+        (f"{ARN}inference-profile/eu.anthropic.claude-sonnet-4-6", "eu.anthropic.claude-sonnet-4-6"),
+        (f"{ARN}foundation-model/amazon.nova-pro-v1:0", "amazon.nova-pro-v1:0"),
+        (f"{ARN}foundation-model/amazon.nova-2-lite-v1:0", "us.amazon.nova-2-lite-v1:0"),
+        (f"{ARN}custom-model/amazon.nova-lite-v1:0:300k/abc", "amazon.nova-lite-v1:0"),
+        (f"{ARN.replace('aws', 'aws-us-gov')}foundation-model/anthropic.claude-sonnet-5", GOVCLOUD),
+        ("amazon-bedrock/apac.anthropic.claude-fable-5-1", "us.anthropic.claude-fable-5-1"),
+        ("openai/gpt-5.9", None),
+        ("openai/gpt-5.5-turbo-2026-04-23", None),
+        ("anthropic/claude-opus-5-9", None),
+        ("openrouter/anthropic/claude-sonnet-4.6:free", None),
+        (f"{ARN}application-inference-profile/abc", None),
+    ],
+)
+def test_a_dated_id_a_fine_tune_or_an_arn_has_the_facts_of_its_base_and_its_own_id(name, base):
+    vendor, _, model_id = name.partition("/")
+    assert base is None or base in list(load_catalogue(vendor))
+    assert get_model(name) == attrs.evolve(get_model(f"{vendor}/{base or 'unlisted'}"), id=model_id)
 
 
-def test_the_manual_lists_each_vendor_with_its_wire_and_variables():
+def test_every_claude_that_the_sdk_names_is_listed_with_prices():
+    from anthropic.types import Model
+
+    names = typing.get_args(typing.get_args(Model)[0])
+    assert "claude-mythos-5-2" in names
+    for name in [*names, "claude-sonnet-4-5", "claude-opus-4-1"]:
+        assert get_model(f"anthropic/{name}").prices.searches == 10, name
+    assert get_model("anthropic/claude-sonnet-4-5").prices == Prices(3, 15, 0.3, 3.75, 6, searches=10)
+
+
+@pytest.mark.parametrize("vendor", ["openai", "azure", "amazon-bedrock", "openrouter"])
+def test_no_window_is_only_the_size_at_which_the_price_rises(vendor):
+    tiered = [model for model in load_catalogue(vendor).values() if "gpt-" in model.id and model.prices]
+    assert tiered and not [model.id for model in tiered if model.context_window in dict(model.prices.tiers)]
+
+
+def test_a_twelve_hour_cache_write_costs_twice_a_short_one():
+    prices = get_model("openai/gpt-6.2-sol").prices
+    assert (prices.cache_write, prices.cache_write_long) == (2.5, 5)
+
+
+@pytest.fixture
+def generator(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "providers")
+    return import_module("update_catalogue")
+
+
+def test_the_generator_writes_no_price_that_its_source_does_not_know(generator):
+    prices = generator.prices
+    assert prices({"input": 1, "output": 2, "cacheRead": 0, "cacheWrite": -1}, "claude") == {"input": 1, "output": 2}
+    assert prices({"input": -1e6, "output": -1e6}, "m") is None
+    assert prices({"input": 1, "output": 2, "tiers": [{"inputTokensAbove": 9, "input": 0}]}, "m") is None
+
+
+def test_the_comparison_lists_what_the_second_source_says_otherwise_today(generator):
+    row = {"max_input_tokens": 900, "max_output_tokens": 100, "input_cost_per_token": 1e-6}
+    changes = [{"effective_at": day, "input_cost_per_token": rate} for day, rate in [("2001", 2e-6), ("2003", 9e-6)]]
+    rows = {"same": row, "small": row, "dearer": {**row, "scheduled_pricing": changes}}
+    entry = {"context_window": 1000, "max_tokens": 100, "prices": {"input": 1}}
+    ours = {"same": entry, "small": {**entry, "context_window": 272, "prices": None}, "dearer": entry, "only": entry}
+    table = generator.litellm.Table(rows, datetime.date(2002, 1, 1))
+    assert list(generator.compare({"openai": ours}, table)) == [
+        "openai: the second source has 3 of our 4 models",
+        "  openai/dearer: input price 1, against 2",
+        "  openai/small: window 272, against 900; input price None, against 1",
+    ]
+
+
+def test_the_manual_lists_each_vendor_with_its_wire_and_all_its_variables():
     page = (Path(__file__).parents[2] / "docs" / "providers.md").read_text(encoding="utf-8")
     for vendor in list_vendors():
-        variables = ", ".join(f"`{name}`" for name in vendor.key_variables)
-        assert f"| `{vendor.name}` | `{vendor.api}` | {variables}" in page
+        rows = "".join(line for line in page.splitlines() if line.startswith(f"| `{vendor.name}` |"))
+        names = [*vendor.key_variables, *vendor.token_variables, *vendor.base_url_variables, vendor.api]
+        for name in filter(None, [*names, *vendor.header_variables.values(), vendor.custom_headers_variable]):
+            assert f"`{name}`" in rows, (vendor.name, name)

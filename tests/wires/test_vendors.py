@@ -1,12 +1,13 @@
 """The table of vendors. Their addresses are reached only through a mock transport."""
 
+import json
 import subprocess
 import sys
 from importlib import import_module
 
 import pytest
 
-from anyio_events import get_model
+from anyio_events import FileContent, UserMessage, get_model
 from anyio_events_providers import WIRES, load_vendors
 from anyio_events_providers._shared.quirks import read_quirks
 
@@ -33,6 +34,7 @@ HOSTED = {
     "fireworks": ("https://api.fireworks.ai/inference/v1" + CHAT, "FIREWORKS_API_KEY"),
     "huggingface": ("https://router.huggingface.co/v1" + CHAT, "HF_TOKEN"),
 }
+CLOUDS = {"azure", "google-vertex", "amazon-bedrock", "anthropic-vertex", "anthropic-foundry"}
 LOCAL = {"ollama": 11434, "llamacpp": 8080, "vllm": 8000, "lmstudio": 1234}
 VENDORS = load_vendors()
 
@@ -46,8 +48,8 @@ def only_others_keys(monkeypatch, name):
         monkeypatch.delenv(variable)
 
 
-def test_all_twenty_are_there_and_share_no_key_variable():
-    assert VENDORS.keys() == {*HOSTED, *LOCAL, "azure", "google-vertex", "amazon-bedrock"}
+def test_all_are_there_and_share_no_key_variable():
+    assert VENDORS.keys() == {*HOSTED, *LOCAL, *CLOUDS}
     variables = [variable for vendor in VENDORS.values() for variable in vendor.key_variables]
     assert len(variables) == len(set(variables))
 
@@ -105,18 +107,74 @@ async def test_azure_prefers_the_models_address_and_sends_an_entra_token_as_a_be
         ("cerebras", 400, b'{"message": "Unknown field"}', "invalid_request"),
         ("cerebras", 404, b"", "invalid_request"),
         ("groq", 400, b"", "invalid_request"),
+        ("groq", 498, b"", "overloaded"),
+        ("google", 499, b"", "server"),
+        ("zai", 429, b'{"error": {"code": "1308", "message": "Not now"}}', "quota"),
+        ("zai", 400, b'{"error": {"code": 1261, "message": "No"}}', "context_overflow"),
+        ("zai", 400, b'{"error": {"code": "1301", "message": "No"}}', "content_filter"),
     ],
 )
-async def test_a_refusal_with_no_body_is_an_overflow_where_the_vendor_means_that(vendor, status, body, kind):
+async def test_a_refusal_is_read_as_its_vendor_means_it(vendor, status, body, kind):
     events, _ = await exchange(f"{vendor}/m", body, status=status, headers={"x-request-id": "r"})
-    failure = events[-1].error.failure
-    assert (failure.kind, failure.status, failure.retryable, failure.request_id) == (kind, status, False, "r")
+    failure, retryable = events[-1].error.failure, kind in ("overloaded", "server")
+    assert (failure.kind, failure.status, failure.retryable, failure.request_id) == (kind, status, retryable, "r")
 
 
-async def test_azure_without_an_address_names_the_variable():
-    events, sent = await exchange("azure/d")
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("azure/d", "AZURE_OPENAI_ENDPOINT"),
+        ("anthropic-foundry/d", "ANTHROPIC_FOUNDRY_RESOURCE"),
+        ("anthropic-vertex/claude-opus-5", "ANTHROPIC_VERTEX_PROJECT_ID"),
+        ("google-vertex/claude-opus-5", "anthropic-vertex/claude-opus-5"),
+    ],
+)
+async def test_a_cloud_that_cannot_be_found_names_the_fix(name, advice):
+    events, sent = await exchange(name)
     assert sent is None
-    assert "AZURE_OPENAI_ENDPOINT" in events[-1].error.error_message
+    assert advice in events[-1].error.error_message
+
+
+def test_a_foundry_resource_cannot_name_another_host(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_FOUNDRY_RESOURCE", "other.example/")
+    with pytest.raises(ValueError, match="ANTHROPIC_FOUNDRY_BASE_URL"):
+        get_model("anthropic-foundry/d")
+
+
+async def test_foundry_sends_an_entra_token_as_a_bearer():
+    _, sent = await exchange(get_model("anthropic-foundry/d", base_url="https://r.example"), api_key="eyJh.e30.c2ln")
+    assert sent.headers["authorization"] == "Bearer eyJh.e30.c2ln"
+    assert not {"api-key", "x-api-key"} & sent.headers.keys()
+
+
+async def test_claude_on_vertex_has_its_id_in_the_path_and_the_version_in_the_body(monkeypatch):
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "p")
+    _, sent = await exchange("anthropic-vertex/claude-haiku-4-5@20251001")
+    model = "publishers/anthropic/models/claude-haiku-4-5@20251001"
+    assert sent.url == f"https://aiplatform.googleapis.com/v1/projects/p/locations/global/{model}:streamRawPredict"
+    body = json.loads(sent.content)
+    assert (body["anthropic_version"], body["max_tokens"], "model" in body) == ("vertex-2023-10-16", 64000, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "mime_type", "size", "why"),
+    [
+        ("anthropic/unlisted", "application/pdf", 25 << 20, "too large"),
+        ("anthropic/claude-opus-5", "audio/wav", 1, "doesn't take audio/wav"),
+        ("amazon-bedrock/us.meta.llama3-3-70b-instruct-v1:0", "application/pdf", 5 << 20, "too large"),
+        ("amazon-bedrock/us.anthropic.claude-opus-5", "application/msword", 5 << 20, "too large"),
+        ("amazon-bedrock/us.anthropic.claude-opus-5", "application/pdf", 5 << 20, None),
+        ("amazon-bedrock/us.anthropic.claude-opus-5", "video/mp4", 1, "doesn't take video/mp4"),
+        ("amazon-bedrock/us.amazon.nova-pro-v1:0", "video/mp4", 1, None),
+        ("deepseek/unlisted", "application/pdf", 1, "doesn't take application/pdf"),
+        ("openai/gpt-5.5", "audio/wav", 1, "doesn't take audio/wav"),
+    ],
+)
+async def test_a_file_that_the_model_does_not_take_is_refused_before_it_is_sent(name, mime_type, size, why):
+    prompt = UserMessage(FileContent(b"\0" * size, mime_type))
+    events, sent = await exchange(get_model(name, base_url="http://127.0.0.1:1"), b"", [prompt])
+    assert (sent is None) == (why is not None)
+    assert why is None or why in events[-1].error.error_message
 
 
 @pytest.mark.parametrize(("name", "host"), [("amazon-bedrock", ".amazonaws.com"), ("google-vertex", ".googleapis.com")])

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
 
 from anyio_events import Model, Prices
+
+from ._ids import listed_id
 
 __all__ = ["load_catalogue"]
 
@@ -28,22 +30,32 @@ def load_catalogue(vendor: str) -> Mapping[str, Model]:
 
 
 class _Catalogue(Mapping[str, Model]):
-    """A vendor may list hundreds of models, and a program uses one or two, so each is parsed when it is read."""
+    """A vendor may list hundreds of models, and a program uses one or two, so each is parsed when it is read.
+
+    Looking up a dated id, a fine-tune or an ARN gives the listed model that it stands for.
+    """
 
     def __init__(self, vendor: str, entries: dict[str, msgspec.Raw]) -> None:
         self._vendor = vendor
         self._entries = entries
-        self._models: dict[str, Model] = {}
+        self._find = lru_cache(maxsize=1024)(self._read)
 
     def __getitem__(self, model_id: str) -> Model:
-        if model_id not in self._models:
-            fields = msgspec.json.decode(self._entries[model_id])
-            if "prices" in fields:
-                fields["prices"] = _prices(**fields["prices"])
-            if "reasoning_levels" in fields:
-                fields["reasoning_levels"] = tuple(fields["reasoning_levels"])
-            self._models[model_id] = Model(id=model_id, provider=self._vendor, **fields)
-        return self._models[model_id]
+        model = self._find(model_id)
+        if model is None:
+            raise KeyError(model_id)
+        return model
+
+    def _read(self, model_id: str) -> Model | None:
+        listed = model_id if model_id in self._entries else listed_id(model_id, self._entries)
+        if listed is None:
+            return None
+        fields = msgspec.json.decode(self._entries[listed])
+        if "prices" in fields:
+            fields["prices"] = _prices(**fields["prices"])
+        for name in fields.keys() & {"reasoning_levels", "files"}:
+            fields[name] = tuple(fields[name])
+        return Model(id=listed, provider=self._vendor, **fields)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)

@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 import attrs
 import msgspec
 
-from anyio_events import ReasoningLevel, ThinkingContent, ToolCall
-from anyio_events.provider import AssistantTurn, Request, ToolResultsTurn, Turn, UserTurn, encode_json
+from anyio_events import AssistantMessage, Message, ReasoningLevel, Tool
+from anyio_events.provider import Request
 
-from .fields import forces_a_call
-from .schemas import closed_schema, in_words, is_constrainable, nodes
+from .dialects import CLAUDE_OUTPUT, Dialect, fit_output, fit_tool, in_words
+from .fields import ask_for_call, forces_a_call, strings
 
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 32768}
 _SMALLEST_BUDGET = 1024
 _ANSWER_TOKENS = 8192
-_COMBINATORS = ("anyOf", "oneOf", "allOf")
-_NOT_ENFORCED = frozenset(
-    """minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength pattern format minItems maxItems
-    uniqueItems contains minProperties maxProperties propertyNames discriminator not if then else""".split()  # noqa: SIM905
-)
+_TOOLS = Dialect()
+_INLINED_TOOLS = Dialect(inline_references=True)
+_LIMITED_OUTPUT = attrs.evolve(CLAUDE_OUTPUT, max_unions=16, max_optional=24)
 
 
 class ClaudeQuirks(msgspec.Struct, frozen=True, kw_only=True):
@@ -49,15 +46,27 @@ class ClaudeQuirks(msgspec.Struct, frozen=True, kw_only=True):
     #: Whether ``temperature`` and its kin are accepted. False on Opus 4.7 onward, all of Claude 5, Fable and Mythos,
     #: and on Bedrock's GPT-5, GPT-6 and Grok.
     temperature: bool = True
+    #: Whether ``top_p`` is accepted beside ``temperature``. If not, it gives way. False on Claude 4.1 to 4.6.
+    top_p_with_temperature: bool = True
+    #: Whether stop sequences are accepted. False on most of Bedrock's models but Claude, Nova and Llama.
+    stop: bool = True
+    #: Whether a call can be forced. If not, the system prompt asks for it. False on Opus and Sonnet from 5.5, Fable and
+    #: Mythos from 5.1, and on Bedrock's Llama, Mistral, Qwen and others.
+    forced_tool_choice: bool = True
+    #: Whether a tool's ``$ref`` is replaced with what it refers to. True for open models and Nova.
+    inline_references: bool = False
+    #: Whether an enforced output schema may have at most 16 unions and 24 optional fields. A larger one is asked for
+    #: in the system prompt. False from Claude 5.6, on Anthropic's own API.
+    schema_limits: bool = True
     #: Whether the API's own field for an output schema works. If False, the system prompt asks for the schema. False
-    #: before Claude 4.5 (but for Opus 4.1), on llama.cpp, which ignores the field, and on Bedrock's Nova and Llama.
+    #: before Claude 4.5 (but for Opus 4.1), on llama.cpp, which ignores the field, and on many of Bedrock's models.
     native_output_schema: bool = True
     #: Whether the one-hour cache is accepted. False on Bedrock's Nova, and on its Claudes before 4.5.
     long_cache: bool = True
 
 
 @attrs.frozen(kw_only=True)
-class ThinkingOptions:
+class ClaudeOptions:
     """The options that both of Claude's wires have."""
 
     reasoning: ReasoningLevel | None = attrs.field(
@@ -69,6 +78,9 @@ class ThinkingOptions:
     thinking_display: Literal["summarized", "omitted"] = attrs.field(
         default="summarized", validator=attrs.validators.in_(("summarized", "omitted"))
     )
+    citations: bool = True
+    top_p: float | None = None
+    stop_sequences: tuple[str, ...] = attrs.field(default=(), converter=strings)
 
     def level(self, request: Request) -> ReasoningLevel | None:
         """The level that was asked for in any way, as the model accepts it."""
@@ -95,7 +107,7 @@ class Thinking:
     replay: bool
 
 
-def plan_thinking(request: Request, turns: Sequence[Turn], quirks: ClaudeQuirks, options: ThinkingOptions) -> Thinking:
+def plan_thinking(request: Request, quirks: ClaudeQuirks, options: ClaudeOptions) -> Thinking:
     """Ask for the thinking that the caller wants, as far as the rest of the request allows it."""
     level = options.level(request)
     wanted = options.thinking_budget or _BUDGETS.get(level or "", 0)
@@ -104,7 +116,7 @@ def plan_thinking(request: Request, turns: Sequence[Turn], quirks: ClaudeQuirks,
     betas = []
     thinking: dict[str, Any] = {}
     # A forced call can't follow thinking. The caller's code relies on the call, so the thinking gives way.
-    may_think = not (forces_a_call(request.tool_choice) and request.context.tools)
+    may_think = not (forces_a_call(request.tool_choice) and quirks.forced_tool_choice)
     can_bind = quirks.bound_signatures and quirks.block_binding
 
     if level == "off":
@@ -118,7 +130,7 @@ def plan_thinking(request: Request, turns: Sequence[Turn], quirks: ClaudeQuirks,
             fields["output_config"] = {"effort": "low" if level == "minimal" else level}
     elif quirks.claude_thinking == "budget" and level:
         budget = min(wanted, max_tokens - 1 if options.thinking_budget else max(max_tokens * 3 // 4, _SMALLEST_BUDGET))
-        if may_think and _SMALLEST_BUDGET <= budget < max_tokens and not _began_without_thinking(turns, quirks):
+        if may_think and _SMALLEST_BUDGET <= budget < max_tokens and not _began_without_thinking(request, quirks):
             thinking = {"type": "enabled", "budget_tokens": budget}
             if quirks.interleaved_thinking and request.context.tools:
                 betas.append("interleaved-thinking-2025-05-14")
@@ -141,66 +153,71 @@ def _model_limit(request: Request) -> int | None:
     return window // 4 if limit and window and limit >= window else limit
 
 
-def _began_without_thinking(turns: Sequence[Turn], quirks: ClaudeQuirks) -> bool:
+def _began_without_thinking(request: Request, quirks: ClaudeQuirks) -> bool:
     """Budget thinking can't start in the middle of a tool loop, such as one that another model began."""
+    opening = _opening_of_tool_loop(request.context.messages)
+    if opening is None:
+        return False
+    model = request.model
+    first = next(part for part in opening.content if part.type != "text" or part.text.strip())
+    own = (opening.api, opening.provider, opening.model) == (model.api, model.provider, model.id)
+    return not (own and first.type == "thinking" and (first.signature or quirks.unsigned_thinking))
+
+
+def _opening_of_tool_loop(messages: Sequence[Message]) -> AssistantMessage | None:
+    """The first of the unbroken run of replies with calls that ends the history, as it will be sent."""
     opening = None
-    in_loop = False
-    for before, turn in zip([None, *turns], turns, strict=False):
-        if isinstance(turn, AssistantTurn):
-            in_loop = any(isinstance(part, ToolCall) for part in turn.content)
-            if not isinstance(before, ToolResultsTurn):
-                opening = turn.content[0]
-        elif isinstance(turn, UserTurn) and isinstance(before, AssistantTurn):
-            in_loop = False
-    signed = isinstance(opening, ThinkingContent) and (opening.signature or quirks.unsigned_thinking)
-    return in_loop and not signed
+    answered: set[str] = set()
+    for message in reversed(messages):
+        if message.role == "toolResult":
+            answered.add(message.tool_call_id)
+        elif message.role == "user" and opening is not None:
+            break
+        elif message.role == "assistant":
+            # A broken call is sent only with the result that says why it wasn't run.
+            explained = answered if message.stop_reason in ("stop", "length", "toolUse") else ()
+            if any(part.type == "toolCall" and (part.complete or part.id in explained) for part in message.content):
+                opening = message
+            elif message.text.strip():
+                break
+            answered = set()
+    return opening
 
 
-def system_and_schema(request: Request, quirks: ClaudeQuirks) -> tuple[str | None, dict[str, Any] | None]:
-    """The system prompt and the output schema. A schema that the API can't enforce is asked for in the prompt."""
-    system = request.context.system_prompt
-    system = system if system and system.strip() else None
-    if request.output_schema is None:
-        return system, None
-    if quirks.native_output_schema:
-        schema = closed_schema(request.output_schema, require_all=False, unsupported=_NOT_ENFORCED)
-        if schema is not None and _is_enforced(schema):
-            return system, schema
-    instruction = in_words(request.output_schema)
-    return f"{system}\n\n{instruction}" if system else instruction, None
+def without_refused_choice(request: Request, quirks: ClaudeQuirks) -> tuple[str | None, str | None]:
+    """The choice of tool that can be sent, and the words that ask for a call where it can't be forced."""
+    choice = request.tool_choice
+    if forces_a_call(choice) and not quirks.forced_tool_choice:
+        return None, ask_for_call(choice)
+    return choice, None
 
 
-def _is_enforced(closed: dict[str, Any]) -> bool:
-    """Beyond the common limits, Claude refuses a union beside a type, and a schema that refers to itself."""
-    if not is_constrainable(closed) or any("anyOf" in node and "type" in node for node in nodes(closed)):
-        return False
-    named = {
-        f"#/{place}/{name}": node for place in ("$defs", "definitions") for name, node in closed.get(place, {}).items()
-    }
-    uses = {
-        name: [node["$ref"] for node in nodes(schema) if "$ref" in node]
-        for name, schema in {**named, "#": closed}.items()
-    }
-    try:
-        TopologicalSorter(uses).prepare()
-    except CycleError:
-        return False
-    return True
+def system_and_schema(request: Request, quirks: ClaudeQuirks, *more: str | None) -> tuple[str, dict[str, Any] | None]:
+    """The system prompt, ending in ``more``, and the output schema. One that can't be enforced is in the prompt."""
+    texts, schema = [request.context.system_prompt], None
+    if request.output_schema is not None:
+        if quirks.native_output_schema:
+            schema = fit_output(request.output_schema, _LIMITED_OUTPUT if quirks.schema_limits else CLAUDE_OUTPUT)
+        if schema is None:
+            texts.append(in_words(request.output_schema))
+    return "\n\n".join(text for text in (*texts, *more) if text and text.strip()), schema
 
 
-def tool_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
-    """A tool's parameters with a plain object at the root. A union there is refused, so it is described instead."""
-    plain = {"type": "object", **{name: value for name, value in schema.items() if name not in _COMBINATORS}}
-    if unions := {name: schema[name] for name in _COMBINATORS if name in schema}:
-        variants = [variant for union in unions.values() for variant in union if isinstance(variant, Mapping)]
-        choices: dict[str, dict[bytes, Any]] = {}
-        for variant in variants:
-            for name, value in variant.get("properties", {}).items():
-                choices.setdefault(name, {})[encode_json(value)] = value
-        merged = {
-            name: {"anyOf": [*each.values()]} if len(each) > 1 else next(iter(each.values()))
-            for name, each in choices.items()
-        }
-        plain["properties"] = {**merged, **schema.get("properties", {})}
-        plain["description"] = f"{schema.get('description', '')} {encode_json(unions).decode()}".strip()
-    return plain
+def tool_schema(tool: Tool, quirks: ClaudeQuirks) -> dict[str, Any]:
+    return fit_tool(tool.parameters, _INLINED_TOOLS if quirks.inline_references else _TOOLS)
+
+
+class Sampling(NamedTuple):
+    temperature: float | None
+    top_p: float | None
+    stop: list[str]
+
+
+def sampling(request: Request, options: ClaudeOptions, quirks: ClaudeQuirks, *, thinks: bool) -> Sampling:
+    """What can be sent of the caller's settings. An option comes before a setting. Neither API has a seed."""
+    stop = list(options.stop_sequences or request.stop) if quirks.stop else []
+    if thinks or not quirks.temperature:
+        return Sampling(None, None, stop)
+    if request.temperature is not None and not quirks.top_p_with_temperature:
+        return Sampling(request.temperature, None, stop)
+    return Sampling(request.temperature, request.top_p if options.top_p is None else options.top_p, stop)

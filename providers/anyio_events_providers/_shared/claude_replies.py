@@ -10,6 +10,7 @@ import attrs
 from anyio_events import Failure, ReplyError
 from anyio_events.provider import MessageWriter
 
+CUT = ("max_tokens", "model_context_window_exceeded")
 _FILTERED = Failure("content_filter")
 _MALFORMED = Failure("protocol", retryable=True)
 _FAILED_STOPS = {
@@ -29,10 +30,10 @@ def set_stop_reason(writer: MessageWriter, raw: str, explanation: str | None = N
     if raw in _FAILED_STOPS:
         text, failure = _FAILED_STOPS[raw]
         writer.set_stop_reason(ReplyError(f"{text}: {explanation}" if explanation else text, failure), raw)
-    elif raw in ("max_tokens", "model_context_window_exceeded"):
+    elif raw in CUT:
         writer.set_stop_reason("length", raw)
     else:
-        writer.set_stop_reason("toolUse" if raw == "tool_use" else "stop", raw or None)
+        writer.set_stop_reason("toolUse" if raw == "tool_use" else "stop", raw or None, paused=raw == "pause_turn")
 
 
 @attrs.define
@@ -41,14 +42,12 @@ class Held:
 
     Attributes:
         signature: The pieces of its signature.
-        citations: What its text cites.
         item: The block itself, if it is the server's own work.
         call: The part of ``item`` that takes ``input``, once that is parsed.
         input: The pieces of that JSON.
     """
 
     signature: list[str] = attrs.Factory(list)
-    citations: list[Any] = attrs.Factory(list)
     item: dict[str, Any] | None = None
     call: dict[str, Any] = attrs.Factory(dict)
     input: list[str] = attrs.Factory(list)
@@ -56,7 +55,7 @@ class Held:
     def write(self, writer: MessageWriter, key: int | None) -> None:
         """Hand them to the writer. A server's call that was cut short can't be sent back, and is left out."""
         if self.item is None:
-            writer.sign(key, "".join(self.signature), {"citations": self.citations} if self.citations else None)
+            writer.sign(key, "".join(self.signature))
             return
         if text := "".join(self.input).strip():
             try:
@@ -64,3 +63,33 @@ class Held:
             except (ValueError, RecursionError):
                 return
         writer.server_item(self.item)
+
+
+class Searches:
+    """Tells the writer of the server's searches: a call starts one, and the call's result ends it."""
+
+    def __init__(self, writer: MessageWriter) -> None:
+        self._writer = writer
+        self._started: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self._started)
+
+    def start(self, call_id: object) -> None:
+        self._started.add(str(call_id))
+        self._writer.search(str(call_id))
+
+    def describe(self, call_id: object, arguments: object) -> None:
+        query = arguments.get("query") if isinstance(arguments, dict) else None
+        if isinstance(query, str) and str(call_id) in self._started:
+            self._writer.search(str(call_id), (query,))
+
+    def end(self, call_id: object) -> None:
+        """A result may answer another of the server's tools, or a call of the reply before. Those are ignored."""
+        if str(call_id) in self._started:
+            self._writer.search(str(call_id), done=True)
+
+
+def page_range(first: int | None, after_last: int | None) -> tuple[int, int] | None:
+    """The first and the last page of a citation, which Claude gives as a range that leaves out its end."""
+    return None if first is None else (first, max(first, (after_last or 0) - 1))

@@ -34,42 +34,40 @@ def sendable(turns: Iterable[Turn], *, signed_thinking: bool, unsigned_thinking:
     return kept
 
 
-def prompted(turns: Sequence[Turn], request: Request, *, prefill: bool) -> list[Turn]:
+def prefill(request: Request) -> str | None:
+    """The text of a last reply that the model could carry on from. It may not end in white space."""
+    if not request.context.messages or request.output_schema is not None or forces_a_call(request.tool_choice):
+        return None
+    return (text_to_carry_on(request.context) or "").rstrip() or None
+
+
+def prompted(turns: Sequence[Turn], prefilled: str | None) -> list[Turn]:
     """The turns with a word from the user after each reply that has none, so that the model has something to answer.
 
-    Two replies need none: one that the server paused in its own work, and with ``prefill``, a last one of plain text,
-    which the model is to carry on.
+    Two replies need none: one that the server paused in its own work, and a last one of plain text, which is sent
+    as ``prefilled`` if that is given.
     """
     result: list[Turn] = []
     for turn, following in zip(turns, [*turns[1:], None], strict=False):
         last = turn.content[-1] if isinstance(turn, AssistantTurn) else None
         if last is None or isinstance(last, ServerItem) or isinstance(following, (UserTurn, ToolResultsTurn)):
             result.append(turn)
-        elif following is None and prefill and (text := _prefill(turn, request)):
-            result.append(AssistantTurn([TextContent(text)]))
+        elif following is None and prefilled and _is_plain_text(turn):
+            result.append(AssistantTurn([TextContent(prefilled)]))
         else:
             result += [turn, UserTurn([TextContent(CONTINUE)])]
     return result
 
 
-def _prefill(turn: Turn, request: Request) -> str | None:
-    """The text to carry on from, which may not end in white space."""
-    text = text_to_carry_on(request.context)
-    if (
-        text
-        and isinstance(turn, AssistantTurn)
-        and all(isinstance(part, TextContent) for part in turn.content)
-        and request.output_schema is None
-        and not forces_a_call(request.tool_choice)
-    ):
-        return text.rstrip()
-    return None
+def _is_plain_text(turn: Turn) -> bool:
+    return isinstance(turn, AssistantTurn) and all(isinstance(part, TextContent) for part in turn.content)
 
 
-def cacheable_ends(messages: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
+def cacheable_ends(messages: list[Any]) -> list[list[dict[str, Any]]]:
     """The blocks of the user's last two messages: where this request's history ends, and where the last one's did.
 
     The server looks only 20 blocks back from a cache mark, which one turn of parallel calls can pass. With a mark on
     the instructions, that leaves one of the four allowed for the caller.
     """
-    return [message["content"] for message in messages if message["role"] == "user"][-2:]
+    latest = [message for message in messages[-5:] if isinstance(message, dict)]  # Older ones are encoded already.
+    return [message["content"] for message in latest if message["role"] == "user"][-2:]

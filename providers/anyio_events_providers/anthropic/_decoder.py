@@ -6,17 +6,25 @@ from typing import Any
 
 import msgspec
 
-from anyio_events import Failure, ReplyError
+from anyio_events import Citation, Failure, ReplyError
 from anyio_events.provider import MessageWriter, Request, encode_json, payload_parser
 
-from .._shared.claude_replies import Held, set_stop_reason
-from ._events import Block, BlockEvent, DeltaEvent, Envelope, MessageEvent, RareDeltaEvent, Usage
+from .._shared.claude_replies import CUT, Held, Searches, page_range, set_stop_reason
+from ._counts import Counts
+from ._events import Block, BlockEvent, DeltaEvent, Envelope, Message, MessageEvent, RareDeltaEvent, Source
+from ._server_work import CONTAINER
 
 _parse_envelope = payload_parser(Envelope)
 _parse_message = payload_parser(MessageEvent)
+_parse_whole = payload_parser(Message)
 _parse_block = payload_parser(BlockEvent)
 _parse_delta = payload_parser(DeltaEvent)
 _parse_rare_delta = payload_parser(RareDeltaEvent)
+
+
+def read_whole(writer: MessageWriter, request: Request, body: bytes) -> None:
+    """Read a message that a gateway sent whole, in place of a stream."""
+    MessagesDecoder(writer, request).update(MessageEvent(_parse_whole(body)))
 
 
 class MessagesDecoder:
@@ -24,6 +32,9 @@ class MessagesDecoder:
 
     def __init__(self, writer: MessageWriter, request: Request) -> None:
         self._writer = writer
+        self._counts = Counts(writer, request.model)
+        self._searches = Searches(writer)
+        self._container: str | None = None
         self._held: dict[int | None, Held] = {}
         # Arguments and signatures from a block's opening frame. They count only if no deltas bring others.
         self._opening_input: dict[int | None, str] = {}
@@ -52,12 +63,11 @@ class MessagesDecoder:
             self._writer.arguments(key, delta.partial_json)
         elif delta.type == "signature_delta" and delta.signature:
             self._writer.start_thinking(key)
-            self._hold(key).signature.append(delta.signature)
+            self._held.setdefault(key, Held()).signature.append(delta.signature)
         elif delta.type == "citations_delta":
             citation = _parse_rare_delta(payload).delta.get("citation")
             if isinstance(citation, dict):
-                self._writer.start_text(key)
-                self._hold(key).citations.append(citation)
+                self._cite(key, citation)
 
     def _feed_other(self, name: bytes, payload: bytes) -> None:
         match name:
@@ -71,7 +81,7 @@ class MessagesDecoder:
                 else:
                     self._end(stopped.index)
             case b"message_start" | b"message_delta":
-                self._update(_parse_message(payload))
+                self.update(_parse_message(payload))
             case b"message_stop":
                 self._release_all()
                 self._writer.finish()
@@ -83,7 +93,7 @@ class MessagesDecoder:
                 if envelope.type not in (None, "", "message"):
                     self.feed(str(envelope.type).encode(errors="replace"), payload)
 
-    def _update(self, event: MessageEvent) -> None:
+    def update(self, event: MessageEvent) -> None:
         if message := event.message or event.delta:
             if (
                 message.id
@@ -94,31 +104,27 @@ class MessagesDecoder:
                 # A gateway that retries midway. Joined, the two would repeat their text, and their calls.
                 raise ReplyError("a second reply began inside the first", Failure("protocol", retryable=True))
             self._writer.set_response_id(message.id)
-            self._count(message.usage)
+            self._counts.update(message.usage)
+            self._container = (message.container and message.container.id) or self._container
             if message.content and not self._writer.has_content:
                 for position, block in enumerate(message.content):
                     self._start(position, block)
-                    self._end(position)
+                    # A whole message doesn't say that its last call was cut: its arguments are those that parsed.
+                    if message.stop_reason in CUT and block is message.content[-1] and block.get("type") == "tool_use":
+                        self._release(position)
+                        self._abandon(position)
+                    else:
+                        self._end(position)
             if message.stop_reason:
                 self._release_all()
+                if self._container and message.stop_reason in ("tool_use", "pause_turn"):
+                    # The server's code may be waiting in it, and can go on only if the next request names it.
+                    self._writer.server_item({"type": CONTAINER, "id": self._container})
+                    self._container = None
                 details = message.stop_details
                 explanation = (details.explanation or details.category) if details else None
                 set_stop_reason(self._writer, message.stop_reason, explanation)
-        self._count(event.usage)
-
-    def _count(self, usage: Usage | None) -> None:
-        if usage is not None:
-            # Some gateways fill the counts that they don't repeat with zeros. Input really falls to zero only when
-            # all of it turns out to have been cached.
-            has_input = usage.input_tokens or usage.cache_read_input_tokens or usage.cache_creation_input_tokens
-            self._writer.set_usage(output=usage.output_tokens or None)
-            if has_input:
-                self._writer.set_usage(
-                    input=usage.input_tokens,
-                    cache_read=usage.cache_read_input_tokens,
-                    cache_write=usage.cache_creation_input_tokens,
-                    cache_write_long=usage.cache_creation.ephemeral_1h_input_tokens if usage.cache_creation else None,
-                )
+        self._counts.update(event.usage)
 
     def _start(self, key: int | None, fields: dict[str, Any]) -> None:
         self._end(key)
@@ -126,6 +132,10 @@ class MessagesDecoder:
         if kind not in ("text", "thinking", "redacted_thinking", "tool_use"):
             if kind:
                 self._held[key] = Held(item=fields, call=fields)
+            if kind == "server_tool_use" and fields.get("name") == "web_search":
+                self._searches.start(fields.get("id"))
+            elif kind == "web_search_tool_result":
+                self._searches.end(fields.get("tool_use_id"))
             return
         block = msgspec.convert(fields, Block, strict=False)
         if kind == "tool_use":
@@ -140,23 +150,34 @@ class MessagesDecoder:
                 )
         elif kind == "text":
             writer.text(key, block.text)
-            if block.citations:
-                writer.start_text(key)
-                self._hold(key).citations += block.citations
+            for citation in block.citations or ():
+                self._cite(key, citation)
         else:
             if signature := block.signature or block.data:
                 writer.start_thinking(key, redacted=kind == "redacted_thinking")
                 self._opening_signature[key] = signature
             writer.thinking(key, block.thinking)
 
-    def _hold(self, key: int | None) -> Held:
-        return self._held.setdefault(key, Held())
+    def _cite(self, key: int | None, data: dict[str, Any]) -> None:
+        """A citation is for the whole of its block, and comes before the block's text."""
+        source = msgspec.convert(data, Source, strict=False)
+        citation = Citation(
+            url=source.url or source.source,
+            title=source.title or source.document_title,
+            cited_text=source.cited_text,
+            document=source.document_index,
+            pages=page_range(source.start_page_number, source.end_page_number),
+            data=data,
+        )
+        self._writer.start_text(key)
+        self._writer.cite(key, citation)
 
     def _release(self, key: int | None) -> None:
         self._writer.arguments(key, self._opening_input.pop(key, None))
         self._writer.sign(key, self._opening_signature.pop(key, None))
         if held := self._held.pop(key, None):
             held.write(self._writer, key)
+            self._searches.describe(held.call.get("id"), held.call.get("input"))
 
     def _release_all(self) -> None:
         for key in [*self._held, *self._opening_input, *self._opening_signature]:

@@ -16,12 +16,31 @@ class CacheCreation(Struct):
     ephemeral_1h_input_tokens: int | None = None
 
 
+class OutputDetails(Struct):
+    thinking_tokens: int | None = None
+
+
+class ServerToolUse(Struct):
+    web_search_requests: int | None = None
+
+
 class Usage(Struct):
+    """The counts of a reply, or of one of its ``iterations``, which also has a ``type`` and may have a ``model``."""
+
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
     cache_creation: CacheCreation | None = None
+    output_tokens_details: OutputDetails | None = None
+    server_tool_use: ServerToolUse | None = None
+    iterations: list[Usage] | None = None
+    type: str | None = None
+    model: str | None = None
+
+
+class Container(Struct):
+    id: str | None = None
 
 
 class StopDetails(Struct):
@@ -36,6 +55,7 @@ class Message(Struct):
     content: list[dict[str, Any]] | None = None
     stop_reason: str | None = None
     stop_details: StopDetails | None = None
+    container: Container | None = None
     usage: Usage | None = None
 
 
@@ -58,6 +78,19 @@ class Block(Struct):
     input: Any = None
     caller: dict[str, Any] | None = None
     toolset_name: str | None = None
+
+
+class Source(Struct):
+    """The fields of all the kinds of citation."""
+
+    cited_text: str | None = None
+    url: str | None = None
+    source: str | None = None
+    title: str | None = None
+    document_title: str | None = None
+    document_index: int | None = None
+    start_page_number: int | None = None
+    end_page_number: int | None = None
 
 
 class BlockEvent(Struct):

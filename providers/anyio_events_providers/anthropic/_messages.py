@@ -2,97 +2,153 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeGuard
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, assert_never
 
-from anyio_events import ImageContent, TextContent, ThinkingContent, ToolCall, ToolResultMessage
-from anyio_events.provider import AssistantTurn, ServerItem, ToolResultsTurn, Turn, UserTurn
+import attrs
 
-from .._shared.images import images_apart, media_type
+from anyio_events import FileContent, ImageContent, TextContent, ThinkingContent, ToolCall, ToolResultMessage
+from anyio_events.provider import FileRule, HistoryPart, ServerItem, ToolResultsTurn, Turn, UserTurn
+
+from .._shared.claude_turns import prompted, sendable
+from .._shared.files import files_apart
 from .._shared.roles import CONTINUE, alternate
+from ._quirks import Quirks
+from ._server_work import without_unpaired_items
+
+_MAX_TITLE = 500
+_MAX_IMAGE_BYTES = 7_864_320  # 10 MiB in base64
 
 
-def without_unpaired_server_items(turns: Sequence[Turn]) -> list[Turn]:
-    """A server's call and its result may be in different replies. Either is refused without the other.
+def _file_rules(urls: bool) -> tuple[FileRule, ...]:
+    images = [
+        FileRule(f"image/{kind}", url=urls, file_id=urls, max_bytes=_MAX_IMAGE_BYTES)
+        for kind in ("png", "jpeg", "gif", "webp")
+    ]
+    return (*images, FileRule("application/pdf", url=urls, file_id=urls), FileRule("text/*", file_id=urls))
 
-    Only the last reply may have a call that waits for its result, and only until the user speaks again.
+
+#: The files that the API carries, by whether its host takes them by URL and by id.
+FILE_RULES = {urls: _file_rules(urls) for urls in (True, False)}
+
+
+@attrs.frozen
+class Style:
+    """All that the messages depend on, besides the history.
+
+    Attributes:
+        quirks: The model's.
+        signed_thinking: Whether signed thinking can go back.
+        citations: Whether documents can be cited. The API wants that the same for all of them.
+        prefill: The text of the last reply, if the model is to carry it on.
     """
-    items = [part.data for turn in turns if isinstance(turn, AssistantTurn) for part in turn.content if _is_item(part)]
-    if not items:
-        return list(turns)
-    calls = {str(item.get("id")) for item in items if _is_call(item)}
-    answered = {str(item["tool_use_id"]) for item in items if "tool_use_id" in item}
-    last = max((index for index, turn in enumerate(turns) if not isinstance(turn, ToolResultsTurn)), default=0)
 
-    def is_paired(item: Mapping[str, Any], may_wait: bool) -> bool:
-        if _is_call(item):
-            return may_wait or str(item.get("id")) in answered
-        return "tool_use_id" not in item or str(item["tool_use_id"]) in calls
-
-    kept: list[Turn] = []
-    for index, turn in enumerate(turns):
-        if not isinstance(turn, AssistantTurn):
-            kept.append(turn)
-        elif parts := [part for part in turn.content if not _is_item(part) or is_paired(part.data, index == last)]:
-            kept.append(AssistantTurn(parts))
-    return kept
+    quirks: Quirks
+    signed_thinking: bool
+    citations: bool
+    prefill: str | None
 
 
-def _is_item(part: object) -> TypeGuard[ServerItem]:
-    return isinstance(part, ServerItem)
+def write_messages(part: HistoryPart, style: Style) -> list[dict[str, Any]]:
+    turns = without_unpaired_items(part.turns)
+    turns = sendable(turns, signed_thinking=style.signed_thinking, unsigned_thinking=style.quirks.unsigned_thinking)
+    roles = _Blocks(part.seen, style.citations).roles(prompted(turns, style.prefill))
+    opening = {"type": "text", "text": CONTINUE} if part.first else None
+    return alternate(roles, parts_field="content", placeholder=opening)
 
 
-def _is_source(part: object) -> bool:
-    return isinstance(part, ServerItem) and "tool_use_id" in part.data
+class _Blocks:
+    """Writes blocks in order, and notes what they offer to be cited, since a citation is refused without its source.
+
+    ``sources`` holds the URL of each search result, and the index and the title of each document.
+    """
+
+    def __init__(self, sources: set[Any], citations: bool) -> None:
+        self._sources = sources
+        self._citations = citations
+
+    def roles(self, turns: Iterable[Turn]) -> Iterator[tuple[str, list[Any]]]:
+        for turn in turns:
+            if isinstance(turn, UserTurn):
+                yield "user", [*map(self._given, turn.content)]
+            elif isinstance(turn, ToolResultsTurn):
+                results, apart = files_apart(turn, lambda result, _: not result.is_error)
+                yield "user", [*map(self._result, results), *map(self._given, apart.content)]
+            else:
+                kinds = {str(part.data.get("type")) for part in turn.content if isinstance(part, ServerItem)}
+                yield "assistant", [self._said(part, kinds) for part in turn.content]
+
+    def _given(self, part: TextContent | ImageContent | FileContent) -> dict[str, Any]:
+        if isinstance(part, TextContent):
+            return {"type": "text", "text": part.text}
+        if isinstance(part, ImageContent):
+            return {"type": "image", "source": {"type": "base64", "media_type": part.mime_type, "data": part.data}}
+        if isinstance(part, FileContent):
+            is_image = part.mime_type.startswith("image/")
+            return {"type": "image", "source": _source(part)} if is_image else self._document(part)
+        assert_never(part)
+
+    def _document(self, file: FileContent) -> dict[str, Any]:
+        block: dict[str, Any] = {"type": "document", "source": _source(file)}
+        if file.name:
+            block["title"] = file.name[:_MAX_TITLE]
+        if self._citations:
+            block["citations"] = {"enabled": True}
+            index = sum(isinstance(source, tuple) for source in self._sources)
+            self._sources.add((index, block.get("title")))
+        return block
+
+    def _result(self, result: ToolResultMessage) -> dict[str, Any]:
+        content = [*map(self._given, result.content)]
+        block = {"type": "tool_result", "tool_use_id": result.tool_call_id, "content": content}
+        return {**block, "is_error": True} if result.is_error else block
+
+    def _said(self, part: TextContent | ThinkingContent | ToolCall | ServerItem, items: set[str]) -> dict[str, Any]:
+        """``items`` has the types of the server items of the same reply."""
+        if isinstance(part, TextContent):
+            return self._cited(part, items) if part.citations else {"type": "text", "text": part.text}
+        if isinstance(part, ToolCall):
+            return {
+                **(part.replay or {}),
+                "type": "tool_use",
+                "id": part.id,
+                "name": part.name,
+                "input": part.arguments,
+            }
+        if isinstance(part, ThinkingContent):
+            if part.redacted:
+                return {"type": "redacted_thinking", "data": part.signature}
+            return {"type": "thinking", "thinking": part.thinking, "signature": part.signature or ""}
+        if isinstance(part, ServerItem):
+            if part.data.get("type") == "web_search_tool_result" and isinstance(
+                found := part.data.get("content"), list
+            ):
+                self._sources.update(str(each.get("url")) for each in found if isinstance(each, dict))
+            return dict(part.data)
+        assert_never(part)
+
+    def _cited(self, part: TextContent, items: set[str]) -> dict[str, Any]:
+        block: dict[str, Any] = {"type": "text", "text": part.text}
+        # Replies have a file's id in a citation, and requests don't.
+        citations = [
+            {name: value for name, value in each.data.items() if name != "file_id"}
+            for each in part.citations
+            if each.data and self._has_source(each.data, items)
+        ]
+        return {**block, "citations": citations} if citations else block
+
+    def _has_source(self, citation: Mapping[str, Any], items: set[str]) -> bool:
+        if citation.get("type") == "web_search_result_location":
+            return "web_search_tool_result" in items or citation.get("url") in self._sources
+        document = citation.get("document_index"), citation.get("document_title")
+        return "web_fetch_tool_result" in items or document in self._sources
 
 
-def _is_call(item: Mapping[str, Any]) -> bool:
-    return str(item.get("type")).endswith("tool_use")
-
-
-def to_messages(turns: Iterable[Turn]) -> list[dict[str, Any]]:
-    return alternate(_roles(turns), parts_field="content", placeholder={"type": "text", "text": CONTINUE})
-
-
-def _roles(turns: Iterable[Turn]) -> Iterator[tuple[str, list[Any]]]:
-    for turn in turns:
-        if isinstance(turn, UserTurn):
-            yield "user", [*map(_user_block, turn.content)]
-        elif isinstance(turn, ToolResultsTurn):
-            results, images = images_apart(turn, all_results=False)
-            yield "user", [*map(_result, results), *map(_user_block, images.content)]
-        else:
-            # A citation is refused without what it cites, and server items are the only sources that a context holds.
-            has_sources = any(map(_is_source, turn.content))
-            yield "assistant", [_assistant_block(part, has_sources) for part in turn.content]
-
-
-def _user_block(part: TextContent | ImageContent) -> dict[str, Any]:
-    if isinstance(part, TextContent):
-        return {"type": "text", "text": part.text}
-    return {"type": "image", "source": {"type": "base64", "media_type": media_type(part), "data": part.data}}
-
-
-def _result(result: ToolResultMessage) -> dict[str, Any]:
-    block = {"type": "tool_result", "tool_use_id": result.tool_call_id, "content": [*map(_user_block, result.content)]}
-    return {**block, "is_error": True} if result.is_error else block
-
-
-def _assistant_block(part: TextContent | ThinkingContent | ToolCall | ServerItem, has_sources: bool) -> dict[str, Any]:
-    if isinstance(part, TextContent):
-        return _cited(part) if has_sources else {"type": "text", "text": part.text}
-    if isinstance(part, ServerItem):
-        return dict(part.data)
-    if isinstance(part, ToolCall):
-        return {**(part.replay or {}), "type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
-    if part.redacted:
-        return {"type": "redacted_thinking", "data": part.signature}
-    return {"type": "thinking", "thinking": part.thinking, "signature": part.signature or ""}
-
-
-def _cited(part: TextContent) -> dict[str, Any]:
-    block: dict[str, Any] = {"type": "text", "text": part.text}
-    if part.replay and (citations := part.replay.get("citations")):
-        # Replies have this field, and requests don't.
-        block["citations"] = [{name: value for name, value in each.items() if name != "file_id"} for each in citations]
-    return block
+def _source(file: FileContent) -> dict[str, Any]:
+    if file.url is not None:
+        return {"type": "url", "url": file.url}
+    if file.file_id is not None:
+        return {"type": "file", "file_id": file.file_id}
+    if file.mime_type.startswith("text/"):
+        return {"type": "text", "media_type": "text/plain", "data": file.text()}
+    return {"type": "base64", "media_type": file.mime_type, "data": file.base64()}

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import attrs
 
-from .._shared.claude import ThinkingOptions
+from .._shared.claude import ClaudeOptions
 from .._shared.fields import strings
 
 
 @attrs.frozen(kw_only=True)
-class AnthropicOptions(ThinkingOptions):
+class AnthropicOptions(ClaudeOptions):
     """The ``options=`` of ``anthropic-messages``. Any other field of the API can be given in ``extra_body=``.
 
     Thinking gives way where the API refuses it: when ``tool_choice`` forces a call, and, on models that take a budget,
@@ -23,9 +23,10 @@ class AnthropicOptions(ThinkingOptions):
         reasoning: How hard to think, as in ``stream_simple``.
         thinking_budget: Tokens to think with, on models that take a budget. It is kept below ``max_tokens``.
         thinking_display: ``omitted`` gives signatures without the text of the thinking.
-        top_p: Nucleus sampling.
+        citations: Whether Claude cites the documents that it is given.
+        top_p: Overrides the setting ``top_p``.
         top_k: Sample from only this many tokens.
-        stop_sequences: Text at which to stop.
+        stop_sequences: Overrides the setting ``stop``.
         parallel_tool_calls: False allows at most one call in a reply.
         server_tools: Tools that Anthropic runs, in its own form: ``{"type": "web_search_20250305", "name": ...}``.
         betas: Names for the ``anthropic-beta`` header, besides those that the request needs.
@@ -33,9 +34,7 @@ class AnthropicOptions(ThinkingOptions):
         service_tier: Whether priority capacity may be used.
     """
 
-    top_p: float | None = None
     top_k: int | None = None
-    stop_sequences: tuple[str, ...] = attrs.field(default=(), converter=strings)
     parallel_tool_calls: bool = True
     server_tools: Sequence[Mapping[str, Any]] = attrs.field(default=(), hash=False)
     betas: tuple[str, ...] = attrs.field(default=(), converter=strings)

@@ -18,3 +18,9 @@ class Quirks(ClaudeQuirks, frozen=True, kw_only=True):
     #: Whether the model carries on a last message of the assistant's. If not, it is told to continue. Models with
     #: adaptive thinking never do, whatever this says.
     prefill: bool = True
+    #: Whether the model's id goes in the path instead of the body, as Vertex AI has it.
+    model_in_path: bool = False
+    #: Whether a file can be given by its URL or its id. False on Vertex AI.
+    file_urls: bool = True
+    #: Whether the server has Anthropic's web search. False on local servers.
+    claude_web_search: bool = True

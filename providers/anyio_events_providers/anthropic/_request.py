@@ -3,47 +3,58 @@
 from __future__ import annotations
 
 from typing import Any
+from urllib.parse import quote
 
-from anyio_events import Tool
 from anyio_events.provider import Request, WireRequest
 
-from .._shared.claude import plan_thinking, system_and_schema, tool_schema
-from .._shared.claude_turns import cacheable_ends, prompted, sendable
+from .._shared.claude import plan_thinking, sampling, system_and_schema, without_refused_choice
+from .._shared.claude_turns import cacheable_ends, prefill
 from .._shared.fields import without_none
 from .._shared.quirks import read_quirks
-from ._messages import to_messages, without_unpaired_server_items
+from ._messages import FILE_RULES, Style, write_messages
 from ._options import AnthropicOptions
 from ._quirks import Quirks
+from ._server_work import waiting_container
+from ._tools import declare_tools, tool_choice
 
 # The newer version refuses ``temperature`` on every model, and compatible servers know only this one.
 _VERSION = "2023-06-01"
+_VERTEX_VERSION = "vertex-2023-10-16"
+_NO_OPTIONS = AnthropicOptions()
+# A container expires, and is refused in a request that no longer has the tool that made it.
+_OPTIONAL = {"container": "container"}
 
 
 def build_request(request: Request) -> WireRequest:
     quirks = read_quirks(request.model, Quirks)
-    options: AnthropicOptions = request.options or AnthropicOptions()
-    turns = without_unpaired_server_items(request.turns())
-    thinking = plan_thinking(request, turns, quirks, options)
-    turns = sendable(turns, signed_thinking=thinking.replay, unsigned_thinking=quirks.unsigned_thinking)
-    prefill = quirks.prefill and quirks.claude_thinking != "adaptive" and not thinking.on
-    system, schema = system_and_schema(request, quirks)
-    tools = [*map(dict, options.server_tools), *(_tool(tool, quirks) for tool in request.context.tools)]
+    options: AnthropicOptions = request.options or _NO_OPTIONS
+    thinking = plan_thinking(request, quirks, options)
+    choice, asked_call = without_refused_choice(request, quirks)
+    system, schema = system_and_schema(request, quirks, asked_call)
+    tools = declare_tools(request, quirks, options)
+    sampled = sampling(request, options, quirks, thinks=thinking.on)
+    can_prefill = quirks.prefill and quirks.claude_thinking != "adaptive" and not thinking.on
+    # Citations are refused beside an enforced schema.
+    citations = options.citations and schema is None
+    style = Style(quirks, thinking.replay, citations, prefill(request) if can_prefill else None)
 
     body: dict[str, Any] = {
         "model": request.model.id,
         "max_tokens": thinking.max_tokens,
         "stream": True,
-        "system": system and [{"type": "text", "text": system}],
-        "messages": to_messages(prompted(turns, request, prefill=prefill)),
+        "system": [{"type": "text", "text": system}] if system else None,
+        "messages": request.history(write_messages, style, files=FILE_RULES[quirks.file_urls]),
         "tools": tools or None,
-        "tool_choice": _tool_choice(request.tool_choice, options) if tools else None,
-        "stop_sequences": list(options.stop_sequences) or None,
+        "tool_choice": tool_choice(choice, options) if tools else None,
+        "container": waiting_container(request),
+        "temperature": sampled.temperature,
+        "top_p": sampled.top_p,
+        "top_k": options.top_k if quirks.temperature and not thinking.on else None,
+        "stop_sequences": sampled.stop or None,
         "metadata": {"user_id": options.user_id} if options.user_id else None,
         "service_tier": options.service_tier,
         **thinking.fields,
     }
-    if quirks.temperature and not thinking.on:
-        body.update(temperature=request.temperature, top_p=options.top_p, top_k=options.top_k)
     if schema is not None:
         body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
     if quirks.cache_markers and request.cache_retention != "none":
@@ -52,28 +63,11 @@ def build_request(request: Request) -> WireRequest:
     headers = {"anthropic-version": _VERSION}
     if betas := dict.fromkeys([*thinking.betas, *options.betas]):
         headers["anthropic-beta"] = ",".join(betas)
-    return WireRequest("/v1/messages", without_none(**body), headers)
-
-
-def _tool(tool: Tool, quirks: Quirks) -> dict[str, Any]:
-    declared: dict[str, Any] = {"name": tool.name, "input_schema": tool_schema(tool.parameters)}
-    if tool.description:
-        declared["description"] = tool.description
-    if quirks.eager_input_streaming:
-        declared["eager_input_streaming"] = True
-    return declared
-
-
-def _tool_choice(choice: str | None, options: AnthropicOptions) -> dict[str, Any] | None:
-    if choice == "none":
-        return {"type": "none"}
-    if choice is None and options.parallel_tool_calls:
-        return None
-    kind = {None: "auto", "auto": "auto", "required": "any"}.get(choice)
-    chosen: dict[str, Any] = {"type": kind} if kind else {"type": "tool", "name": choice}
-    if not options.parallel_tool_calls:
-        chosen["disable_parallel_tool_use"] = True
-    return chosen
+    path = "/v1/messages"
+    if quirks.model_in_path:
+        path = f"/publishers/anthropic/models/{quote(body.pop('model'), safe='@')}:streamRawPredict"
+        body["anthropic_version"] = _VERTEX_VERSION
+    return WireRequest(path, without_none(**body), headers, _OPTIONAL)
 
 
 def _mark_for_caching(body: dict[str, Any], *, long: bool) -> None:

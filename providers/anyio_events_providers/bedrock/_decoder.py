@@ -3,31 +3,42 @@
 from __future__ import annotations
 
 import base64
+from typing import Any
 
+import msgspec
+
+from anyio_events import Citation
 from anyio_events.provider import MessageWriter, Request, payload_parser
 
-from .._shared.claude_replies import Held, set_stop_reason
-from ._events import BlockEvent, Delta, MessageEvent, ReasoningDelta, Start
+from .._shared.claude_replies import Held, Searches, page_range, set_stop_reason
+from ._events import BlockEvent, Delta, MessageEvent, Place, ReasoningDelta, Source, Start
+
+_NO_TEXT = object()
 
 _parse_block = payload_parser(BlockEvent)
 _parse_message = payload_parser(MessageEvent)
 
 
 class ConverseDecoder:
-    """Blocks are keyed by the wire's index. Text and reasoning have no opening event."""
+    """Blocks are keyed by the wire's index. Text and reasoning have no opening event.
+
+    Claude's citations come in the block whose text they support, often before that text. Nova's, which are of web
+    pages, come in blocks of their own after it.
+    """
 
     def __init__(self, writer: MessageWriter, request: Request) -> None:
         self._writer = writer
         self._held: dict[int | None, Held] = {}
         self._redacted: dict[int | None, bytearray] = {}
-        self._with_text: set[int | None] = set()
+        self._searches = Searches(writer)
+        self._latest_text: object = _NO_TEXT  # the key of the latest block of text
 
     def feed(self, name: bytes, payload: bytes, /) -> None:
         if name == b"contentBlockDelta":
             event = _parse_block(payload)
             delta, key = event.delta, event.content_block_index
             if delta is not None and delta.text and delta.reasoning_content is None and not self._held:
-                self._with_text.add(key)
+                self._latest_text = key
                 self._writer.text(key, delta.text)
             elif delta is not None:
                 self._add(key, delta)
@@ -44,10 +55,13 @@ class ConverseDecoder:
         if (call := start.tool_use) is not None and call.get("type") == "server_tool_use":
             call["input"] = {}
             self._held[key] = Held(item={"toolUse": call}, call=call)
+            if call.get("name") == "nova_grounding":
+                self._searches.start(call.get("toolUseId"))
         elif call is not None:
             self._writer.start_tool_call(key, str(call.get("toolUseId") or ""), str(call.get("name") or ""))
         elif start.tool_result is not None:
             self._held[key] = Held(item={"toolResult": {**start.tool_result, "content": []}})
+            self._searches.end(start.tool_result.get("toolUseId"))
 
     def _add(self, key: int | None, delta: Delta) -> None:
         held = self._held.get(key)
@@ -62,12 +76,29 @@ class ConverseDecoder:
         if delta.text:
             if held is not None and (held.signature or key in self._redacted):
                 self._release(key)
-            self._with_text.add(key)
+            self._latest_text = key
             self._writer.text(key, delta.text)
         if delta.tool_use is not None:
             self._writer.arguments(key, delta.tool_use.input)
         if delta.citation:
-            self._hold(key).citations.append(delta.citation)
+            self._cite(key, delta.citation)
+
+    def _cite(self, key: int | None, data: dict[str, Any]) -> None:
+        source = msgspec.convert(data, Source, strict=False)
+        kind, place = next(iter((source.location or {}).items()), ("", None))
+        place = place or Place()
+        citation = Citation(
+            url=place.url or source.source,
+            title=source.title or place.domain,
+            cited_text="".join(excerpt.text or "" for excerpt in source.source_content or ()) or None,
+            document=place.document_index,
+            pages=page_range(place.start, place.end) if kind == "documentPage" else None,
+            data=data,
+        )
+        if kind != "web" or self._latest_text is _NO_TEXT:
+            self._writer.start_text(key)
+            self._latest_text = key
+        self._writer.cite(self._latest_text, citation)
 
     def _think(self, key: int | None, delta: ReasoningDelta) -> None:
         if delta.redacted_content:
@@ -93,12 +124,9 @@ class ConverseDecoder:
         held = self._held.pop(key, None)
         if key in self._redacted:
             self._writer.sign(key, base64.b64encode(self._redacted.pop(key)).decode())
-        elif held is not None and held.citations and key not in self._with_text:
-            # Nova puts citations in blocks of their own, after the text that they support.
-            self._writer.server_item({"citationsContent": {"citations": held.citations}})
         elif held is not None:
             held.write(self._writer, key)
-        self._with_text.discard(key)
+            self._searches.describe(held.call.get("toolUseId"), held.call.get("input"))
 
     def _update(self, event: MessageEvent, stops: bool) -> None:
         if usage := event.usage:
@@ -109,6 +137,7 @@ class ConverseDecoder:
                 cache_read=usage.cache_read_input_tokens,
                 cache_write=usage.cache_write_input_tokens,
                 cache_write_long=sum(long_writes) if long_writes else None,
+                searches=len(self._searches),
             )
         if stops:
             for key in list(self._held):

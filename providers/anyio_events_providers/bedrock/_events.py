@@ -34,6 +34,27 @@ class Delta(_Fields):
     citation: dict[str, Any] | None = None
 
 
+class Place(_Fields):
+    url: str | None = None
+    domain: str | None = None
+    document_index: int | None = None
+    start: int | None = None
+    end: int | None = None
+
+
+class Excerpt(_Fields):
+    text: str | None = None
+
+
+class Source(_Fields):
+    """A citation. Its location has one key, which says what kind of place it is."""
+
+    title: str | None = None
+    source: str | None = None
+    source_content: list[Excerpt] | None = None
+    location: dict[str, Place | None] | None = None
+
+
 class BlockEvent(_Fields):
     content_block_index: int | None = None
     start: Start | None = None

@@ -3,23 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, assert_never
 
-from anyio_events import ImageContent, TextContent, ThinkingContent, ToolCall, ToolResultMessage
-from anyio_events.provider import AssistantTurn, ServerItem, ToolResultsTurn, Turn, UserTurn, encode_json
+import attrs
 
-from .._shared.images import images_apart, media_type
+from anyio_events import FileContent, ImageContent, TextContent, ThinkingContent, ToolCall, ToolResultMessage
+from anyio_events.provider import AssistantTurn, HistoryPart, ServerItem, ToolResultsTurn, Turn, UserTurn, encode_json
+
+from .._shared.claude_turns import prompted, sendable
+from .._shared.files import files_apart
 from .._shared.roles import ACKNOWLEDGEMENT, CONTINUE, alternate
+from ._files import file_block, kind_of
 from ._quirks import Quirks
 
+_BESIDE_A_DOCUMENT = "(see the attached file)"
 
-def replayable(turns: Iterable[Turn], quirks: Quirks, *, system_tools: bool) -> Iterator[Turn]:
-    """The turns without what can't go back.
 
-    That is bare citations, the work of system tools that are no longer on, and signatures for a model that is known
-    not to be Claude.
+@attrs.frozen
+class Style:
+    """All that the messages depend on, besides the history.
+
+    Attributes:
+        quirks: The model's.
+        has_tools: Whether the request has tools. If not, calls and results are refused, and so are told as text.
+        system_tools: Whether Bedrock's own tools are on, so that their work can go back.
+        signed_thinking: Whether signed thinking can go back.
+        citations: Whether documents can be cited.
+        prefill: The text of the last reply, if the model is to carry it on.
+        opening: The system prompt, for a model that takes it only in the first message.
     """
-    signatures = quirks.bedrock_reasoning in ("claude", "native")
+
+    quirks: Quirks
+    has_tools: bool
+    system_tools: bool
+    signed_thinking: bool
+    citations: bool
+    prefill: str | None
+    opening: str | None
+
+
+def write_messages(part: HistoryPart, style: Style) -> list[dict[str, Any]]:
+    turns = sendable(
+        _replayable(part.turns, style),
+        signed_thinking=style.signed_thinking,
+        unsigned_thinking=style.quirks.unsigned_thinking,
+    )
+    roles = _Blocks(style, part.seen).roles(prompted(turns, style.prefill))
+    messages = alternate(roles, parts_field="content", placeholder={"text": CONTINUE} if part.first else None)
+    if part.first and style.opening:
+        messages[0]["content"].insert(0, {"text": style.opening})
+    return messages
+
+
+def _replayable(turns: Iterable[Turn], style: Style) -> Iterator[Turn]:
+    """The turns without the work of system tools that are off, and without signatures if the model isn't Claude."""
+    signatures = style.quirks.bedrock_reasoning in ("claude", "native")
     for turn in turns:
         if not isinstance(turn, AssistantTurn):
             yield turn
@@ -28,68 +66,92 @@ def replayable(turns: Iterable[Turn], quirks: Quirks, *, system_tools: bool) -> 
         for part in turn.content:
             if isinstance(part, ThinkingContent) and not (signatures or part.redacted):
                 part = ThinkingContent(part.thinking)
-            if not isinstance(part, ServerItem) or (system_tools and "citationsContent" not in part.data):
+            if not isinstance(part, ServerItem) or (
+                style.system_tools and part.data.keys() & {"toolUse", "toolResult"}
+            ):
                 parts.append(part)
         yield AssistantTurn(parts)
 
 
-def to_messages(turns: Sequence[Turn], quirks: Quirks, *, has_tools: bool) -> list[dict[str, Any]]:
-    """Converse refuses calls and results in a request with no tools, so there they are told as text."""
-    return alternate(_roles(turns, quirks, has_tools), parts_field="content", placeholder={"text": CONTINUE})
+class _Blocks:
+    """Writes blocks in order. ``names`` holds those of the documents so far."""
 
+    def __init__(self, style: Style, names: set[str]) -> None:
+        self._style = style
+        self._quirks = style.quirks
+        self._names = names
 
-def _roles(turns: Sequence[Turn], quirks: Quirks, has_tools: bool) -> Iterator[tuple[str, list[Any]]]:
-    for turn, following in zip(turns, [*turns[1:], None], strict=False):
-        if isinstance(turn, UserTurn):
-            yield "user", [*map(_user_block, turn.content)]
-        elif isinstance(turn, AssistantTurn):
-            yield "assistant", [_assistant_block(part, has_tools) for part in turn.content]
-        elif not has_tools:
-            yield "user", _told(turn)
-        else:
-            results, images = images_apart(turn, all_results=not quirks.result_images)
-            yield "user", [_result(result, quirks) for result in results]
-            if quirks.results_alone and (images.content or isinstance(following, UserTurn)):
+    def roles(self, turns: Sequence[Turn]) -> Iterator[tuple[str, list[Any]]]:
+        after_results = False  # whether the user's message that is being written has a tool's result in it
+        for turn in turns:
+            if isinstance(turn, AssistantTurn):
+                after_results = False
+                yield "assistant", [*map(self._said, turn.content)]
+                continue
+            if isinstance(turn, ToolResultsTurn) and self._style.has_tools:
+                results, turn = files_apart(turn, self._fits_a_result)
+                after_results = True
+                yield "user", [*map(self._result, results)]
+            blocks = self._prompt(turn if isinstance(turn, UserTurn) else _told(turn))
+            if after_results and any(map(self._needs_its_own_message, blocks)):
+                after_results = False
                 yield "assistant", [{"text": ACKNOWLEDGEMENT}]
-            yield "user", [*map(_user_block, images.content)]
+            yield "user", blocks
+
+    def _fits_a_result(self, result: ToolResultMessage, part: ImageContent | FileContent) -> bool:
+        kind = "image" if isinstance(part, ImageContent) else kind_of(part)
+        fits = {"image": self._quirks.result_images, "document": self._quirks.result_documents}
+        return fits.get(kind, False) and not result.is_error
+
+    def _needs_its_own_message(self, block: dict[str, Any]) -> bool:
+        """Some models refuse anything beside a tool's result, and Claude all but text and images."""
+        return self._quirks.results_alone or not block.keys() <= {"text", "image"}
+
+    def _prompt(self, turn: UserTurn) -> list[dict[str, Any]]:
+        blocks = [*map(self._given, turn.content)]
+        if any("document" in block for block in blocks) and not any("text" in block for block in blocks):
+            blocks.append({"text": _BESIDE_A_DOCUMENT})  # A document is refused without some text.
+        return blocks
+
+    def _given(self, part: TextContent | ImageContent | FileContent) -> dict[str, Any]:
+        if isinstance(part, TextContent):
+            return {"text": part.text}
+        if isinstance(part, ImageContent):
+            return {"image": {"format": part.mime_type.removeprefix("image/"), "source": {"bytes": part.data}}}
+        if isinstance(part, FileContent):
+            return file_block(part, self._names, citations=self._style.citations)
+        assert_never(part)
+
+    def _result(self, result: ToolResultMessage) -> dict[str, Any]:
+        content = [*map(self._given, result.content)]
+        block = {"toolUseId": result.tool_call_id, "content": content}
+        if result.is_error and self._quirks.result_status:
+            block["status"] = "error"
+        elif result.is_error:
+            content[0]["text"] = f"The tool failed: {content[0]['text']}"
+        return {"toolResult": block}
+
+    def _said(self, part: TextContent | ThinkingContent | ToolCall | ServerItem) -> dict[str, Any]:
+        if isinstance(part, TextContent):
+            # Citations stay behind. Converse doesn't need them back.
+            return {"text": part.text}
+        if isinstance(part, ToolCall):
+            if self._style.has_tools:
+                return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": part.arguments}}
+            return {"text": f"[Call {part.id} of the tool {part.name}: {encode_json(part.arguments).decode()}]"}
+        if isinstance(part, ThinkingContent):
+            if part.redacted:
+                return {"reasoningContent": {"redactedContent": part.signature}}
+            signed = {"signature": part.signature} if part.signature else {}
+            return {"reasoningContent": {"reasoningText": {"text": part.thinking, **signed}}}
+        if isinstance(part, ServerItem):
+            return dict(part.data)
+        assert_never(part)
 
 
-def _user_block(part: TextContent | ImageContent) -> dict[str, Any]:
-    if isinstance(part, TextContent):
-        return {"text": part.text}
-    return {"image": {"format": media_type(part).removeprefix("image/"), "source": {"bytes": part.data}}}
-
-
-def _result(result: ToolResultMessage, quirks: Quirks) -> dict[str, Any]:
-    content = [*map(_user_block, result.content)]
-    block = {"toolUseId": result.tool_call_id, "content": content}
-    if result.is_error and quirks.result_status:
-        block["status"] = "error"
-    elif result.is_error:
-        content[0]["text"] = f"The tool failed: {content[0]['text']}"
-    return {"toolResult": block}
-
-
-def _told(turn: ToolResultsTurn) -> list[dict[str, Any]]:
-    blocks = []
+def _told(turn: ToolResultsTurn) -> UserTurn:
+    content: list[TextContent | ImageContent | FileContent] = []
     for result in turn.results:
         outcome = "failed" if result.is_error else "returned"
-        blocks.append({"text": f"[The call {result.tool_call_id} of {result.tool_name} {outcome}:]"})
-        blocks += map(_user_block, result.content)
-    return blocks
-
-
-def _assistant_block(part: TextContent | ThinkingContent | ToolCall | ServerItem, has_tools: bool) -> dict[str, Any]:
-    if isinstance(part, ServerItem):
-        return dict(part.data)
-    if isinstance(part, TextContent):
-        # Citations stay behind: they point at documents, which a context doesn't hold.
-        return {"text": part.text}
-    if isinstance(part, ThinkingContent):
-        if part.redacted:
-            return {"reasoningContent": {"redactedContent": part.signature}}
-        signed = {"signature": part.signature} if part.signature else {}
-        return {"reasoningContent": {"reasoningText": {"text": part.thinking, **signed}}}
-    if has_tools:
-        return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": part.arguments}}
-    return {"text": f"[Call {part.id} of the tool {part.name}: {encode_json(part.arguments).decode()}]"}
+        content += [TextContent(f"[The call {result.tool_call_id} of {result.tool_name} {outcome}:]"), *result.content]
+    return UserTurn(content)

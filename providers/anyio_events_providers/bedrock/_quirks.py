@@ -40,3 +40,7 @@ class Quirks(ClaudeQuirks, frozen=True, kw_only=True):
     results_alone: bool = False
     #: Whether ``system`` is accepted. If not, it opens the first message. False on Titan, Mistral 7B and Mixtral.
     system_field: bool = True
+    #: Whether a tool result can hold documents. If not, they follow the results. True on Claude.
+    result_documents: bool = False
+    #: Whether a PDF may be larger than the 4.5 MB of other documents. True on Claude from 4, and on Nova.
+    large_pdfs: bool = False

@@ -1,23 +1,24 @@
-"""Finds Vertex AI's address, and a token for a request that has no key."""
+"""Finds Vertex AI's address, and a token for a request that has no key, for Gemini and for Claude."""
 
 from __future__ import annotations
 
 import functools
-import os
 import re
 import threading
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 import attrs
-from anyio import to_thread
 
 from anyio_events import ReplyError
-from anyio_events.provider import Outgoing
+from anyio_events.provider import Outgoing, run_blocking
+
+from .._addresses import as_bearer, gemini_version, variable
+from .._catalogue import load_catalogue
 
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 _LOCATION_IN_HOST = r"([a-z0-9-]+)-aiplatform\.googleapis\.com|aiplatform\.([a-z]+)\.rep\.googleapis\.com"
-_NO_KEY = "no credentials for Vertex AI: set GOOGLE_CLOUD_API_KEY, pass api_key=, or"
+_NO_KEY = "no credentials for Vertex AI: pass api_key= (for Gemini, GOOGLE_CLOUD_API_KEY will do), or"
 
 # Streams that start together share one refresh.
 _refresh_lock = threading.Lock()
@@ -37,17 +38,20 @@ async def authorize_vertex(outgoing: Outgoing) -> Outgoing:
     route = re.fullmatch(r"(/v1beta)?/models/([^/]*)(:.*)", outgoing.path)
     if route is None:
         raise ReplyError("Vertex AI takes a model's id, or its whole name from 'projects/' on", "invalid_request")
-    version, model, method = "/v1beta1" if route[1] else "", unquote(route[2]), route[3]
-    location = _location(outgoing.base_url, model)
-    project = _variable("GOOGLE_CLOUD_PROJECT") or _variable("GCLOUD_PROJECT")
+    model, method = unquote(route[2]), route[3]
+    if model in load_catalogue("anthropic-vertex"):
+        raise ReplyError(f"Claude on Vertex AI is named anthropic-vertex/{model}", "invalid_request")
+    version = f"/{gemini_version() or 'v1beta1'}" if route[1] else ""
+    location = _location(outgoing.base_url, model, "GOOGLE_CLOUD_LOCATION")
+    project = variable("GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT")
 
-    key, headers = outgoing.key, dict(outgoing.headers)
-    if key is not None and key.startswith("ya29."):
-        key, headers = None, {"authorization": f"Bearer {key}", **headers}
-    has_api_key = key is not None or "x-goog-api-key" in headers
-    if not has_api_key and "authorization" not in headers:
-        found, found_project = await to_thread.run_sync(_default_credentials, abandon_on_cancel=True)
-        headers, project = {**found, **headers}, project or found_project
+    if outgoing.key is None and "authorization" not in outgoing.headers:
+        outgoing = attrs.evolve(outgoing, key=_express_key())
+    if outgoing.key is not None and outgoing.key.startswith("ya29."):
+        outgoing = as_bearer(outgoing)
+    has_api_key = outgoing.key is not None or "x-goog-api-key" in outgoing.headers
+    if not has_api_key:
+        outgoing, project = await _with_token(outgoing, project)
 
     if model.startswith("projects/"):  # a tuned model's endpoint
         name = "/".join(quote(step, safe="") for step in model.split("/") if step.strip("."))
@@ -58,21 +62,49 @@ async def authorize_vertex(outgoing: Outgoing) -> Outgoing:
     else:
         raise ReplyError("no project for Vertex AI: set GOOGLE_CLOUD_PROJECT", "auth")
     base_url = outgoing.base_url or f"https://{_host(location)}"
-    return attrs.evolve(outgoing, base_url=base_url, path=f"{version}/{name}{method}", headers=headers, key=key)
+    return attrs.evolve(outgoing, base_url=base_url, path=f"{version}/{name}{method}")
 
 
-def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip()
+async def authorize_claude(outgoing: Outgoing) -> Outgoing:
+    """Complete a request to Claude on Vertex AI. Anthropic's variables come before Google's, and a key is a token."""
+    location = _location(outgoing.base_url, "", "CLOUD_ML_REGION", "GOOGLE_CLOUD_LOCATION")
+    project = variable("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT")
+    if outgoing.key is None:
+        outgoing, project = await _with_token(outgoing, project)
+    if not project:
+        raise ReplyError("no project for Vertex AI: set ANTHROPIC_VERTEX_PROJECT_ID", "auth")
+    path = f"/projects/{quote(project, safe=':')}/locations/{location}{outgoing.path}"
+    return attrs.evolve(outgoing, base_url=outgoing.base_url or f"https://{_host(location)}/v1", path=path)
 
 
-def _location(base_url: str | None, model: str) -> str:
+def _express_key() -> str | None:
+    """The Gemini API's key, which Google's SDK also sends to Vertex AI when there is no project or location.
+
+    That is taken only from an environment that is set up for Vertex AI: elsewhere, it is a key for the other service.
+    """
+    switch = variable("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI").lower()
+    for_vertex = switch in ("true", "1") or variable("GOOGLE_VERTEX_BASE_URL")
+    if for_vertex and not variable("GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"):
+        return variable("GOOGLE_API_KEY", "GEMINI_API_KEY") or None
+    return None
+
+
+async def _with_token(outgoing: Outgoing, project: str) -> tuple[Outgoing, str]:
+    """The request with a token, and ``project`` or else that of the credentials."""
+    if "authorization" in outgoing.headers:
+        return outgoing, project
+    headers, found_project = await run_blocking(_default_credentials)
+    return attrs.evolve(outgoing, headers={**headers, **outgoing.headers}), project or found_project
+
+
+def _location(base_url: str | None, model: str, *variables: str) -> str:
     if in_host := re.fullmatch(_LOCATION_IN_HOST, urlsplit(base_url or "").hostname or ""):
         return in_host[1] or in_host[2]
     in_name = re.match(r"projects/[^/]+/locations/([^/]+)/", model)
-    location = in_name[1] if in_name else _variable("GOOGLE_CLOUD_LOCATION") or "global"
+    location = in_name[1] if in_name else variable(*variables) or "global"
     # It becomes part of the host that the token is sent to.
     if not re.fullmatch(r"[a-z][a-z0-9-]*", location):
-        raise ReplyError(f"{location!r} is not a location such as us-central1: check GOOGLE_CLOUD_LOCATION", "auth")
+        raise ReplyError(f"{location!r} is not a location such as us-central1: check {' and '.join(variables)}", "auth")
     return location
 
 
@@ -92,7 +124,7 @@ def _default_credentials() -> tuple[dict[str, str], str]:
     headers: dict[str, str] = {}
     try:
         with _refresh_lock:
-            credentials, project = _load(_variable("GOOGLE_APPLICATION_CREDENTIALS"))
+            credentials, project = _load(variable("GOOGLE_APPLICATION_CREDENTIALS"))
             if not credentials.valid:
                 credentials.refresh(Request())
             credentials.apply(headers)

@@ -19,6 +19,7 @@ def check_request(body: dict) -> None:
     assert problem is None, problem
     messages = [{**message, "content": _blocks(message["content"])} for message in body["messages"]]
     _check_history(messages)
+    _check_citations(messages, enforced="format" in body.get("output_config", {}))
     check_thinking(body, body["max_tokens"], sampling=bool(body.keys() & _SAMPLING), messages=messages)
     if "tool_choice" in body:
         assert body.get("tools")
@@ -54,6 +55,18 @@ def check_thinking(fields, max_tokens, *, sampling, messages):
 
 def _blocks(content):
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _check_citations(messages, enforced):
+    documents, has_results = [], False
+    for outer in (block for message in messages for block in message["content"]):
+        has_results = has_results or outer["type"].endswith("_tool_result")
+        for block in _blocks(outer.get("content", [])) if outer["type"] == "tool_result" else [outer]:
+            documents += [block] if block["type"] == "document" else []
+            for citation in block.get("citations", ()) if block["type"] == "text" else ():
+                assert has_results or citation.get("document_index", len(documents)) < len(documents), "no source"
+    enabled = {"citations" in document for document in documents}
+    assert len(enabled) <= 1 and not (enforced and True in enabled)
 
 
 def _check_history(messages):

@@ -12,7 +12,6 @@ from anyio_events import (
     AssistantMessage,
     Context,
     ImageContent,
-    TextContent,
     ThinkingContent,
     Tool,
     ToolCall,
@@ -97,7 +96,7 @@ async def test_a_union_at_the_root_of_a_tools_schema_becomes_an_object():
     variants = [{"properties": {"kind": {"const": name}, name: {"type": "string"}}} for name in "ab"]
     body = await checked_body(MODEL, Context("Hi", tools=[Tool("t", "", {"oneOf": variants}), Tool("u", "", {})]))
     schema = body["tools"][0]["input_schema"]
-    assert schema["properties"]["kind"] == {"anyOf": [{"const": "a"}, {"const": "b"}]}
+    assert schema["properties"]["kind"] == {"anyOf": [{"const": name, "type": "string"} for name in "ab"]}
     assert schema["properties"].keys() == {"kind", "a", "b"} and "oneOf" in schema["description"]
 
 
@@ -234,7 +233,7 @@ async def test_a_paused_reply_goes_back_as_it_is_until_the_user_speaks():
 async def test_citations_stay_behind_when_their_sources_do():
     paused = await decode(MODEL, reply(*SEARCH, reason="pause_turn"))
     resumed = await decode(MODEL, reply(*FOUND, *CITING))
-    assert resumed.content == (TextContent("Cited", replay={"citations": [CITATION]}),)
+    assert [(each.url, each.title, each.data) for each in resumed.citations] == [("u", "t", CITATION)]
     assert (await contents("Hi", resumed, "Next"))[1] == [words("Cited")]
     cut = attrs.evolve(resumed, stop_reason="aborted")
     assert (await contents("Hi", paused, cut, "Next"))[1] == [words("Cited\n\n[interrupted]")]

@@ -25,6 +25,7 @@ def check_request(body: dict) -> None:
     _check_values(body, shape)
     _check_history(body["messages"], has_tools="toolConfig" in body)
 
+    _check_documents(body["messages"])
     assert all(block["text"].strip() for block in body.get("system", ()) if "text" in block)
     blocks = [*body.get("system", ()), *(block for message in body["messages"] for block in message["content"])]
     assert sum("cachePoint" in block for block in blocks) <= 4
@@ -59,6 +60,18 @@ def _check_values(value, shape):
         assert not shape.enum or value in shape.enum, value
         assert len(value) <= shape.metadata.get("max", len(value)), value
         assert re.fullmatch(shape.metadata.get("pattern", "(?s).*"), value), value
+
+
+def _check_documents(messages):
+    names = []
+    for blocks in (message["content"] for message in messages):
+        kinds = {kind for block in blocks for kind in block}
+        assert "document" not in kinds or "text" in kinds, "a document needs text beside it"
+        assert not ("toolResult" in kinds and kinds & {"document", "video"})
+        inner = [each for block in blocks for each in block.get("toolResult", {}).get("content", ())]
+        names += [block["document"]["name"] for block in [*blocks, *inner] if "document" in block]
+    assert all(re.fullmatch(r"[A-Za-z0-9_()\[\]-]+( [A-Za-z0-9_()\[\]-]+)*", name) for name in names)
+    assert len(names) == len({name.lower() for name in names})
 
 
 def _check_history(messages, has_tools):

@@ -164,7 +164,7 @@ async def test_a_cut_call_is_never_whole(arguments, reason):
 
 
 async def test_system_tools_and_citations_are_kept_and_are_no_calls():
-    citation = {"title": "A source"}
+    citation = {"location": {"web": {"url": "https://a.example", "domain": "a.example"}}}
     body = reply(
         call(0, '{"q": "x"}', type="server_tool_use"),
         start(1, toolResult={"toolUseId": "tooluse_1"}) + delta(1, toolResult=[{"text": "Found"}]) + stop(1),
@@ -172,11 +172,11 @@ async def test_system_tools_and_citations_are_kept_and_are_no_calls():
         delta(3, citation=citation) + stop(3),
     )
     message = await decode(MODEL, body)
-    assert (message.content, message.stop_reason) == ((TextContent("Hi", replay={"citations": [citation]}),), "stop")
+    assert (len(message.content), message.text, message.stop_reason) == (1, "Hi", "stop")
+    assert [(each.url, each.title) for each in message.citations] == [("https://a.example", "a.example")] * 2
     assert [(item.position, item.data) for item in message.server_items] == [
         (0, {"toolUse": {"toolUseId": "tooluse_1", "name": "lookup", "type": "server_tool_use", "input": {"q": "x"}}}),
         (0, {"toolResult": {"toolUseId": "tooluse_1", "content": [{"text": "Found"}]}}),
-        (1, {"citationsContent": {"citations": [citation]}}),
     ]
 
 

@@ -101,7 +101,8 @@ async def test_each_family_is_asked_to_reason_in_its_own_way(form, high, off):
 async def test_tools_and_the_choice_of_them(choice, sent):
     body = await checked_body(MODEL, Context("Hi", tools=[TOOL, Tool("bare", "", {})]), tool_choice=choice)
     assert body["toolConfig"].get("toolChoice") == sent
-    assert body["toolConfig"]["tools"][1] == {"toolSpec": {"name": "bare", "inputSchema": {"json": {"type": "object"}}}}
+    empty = {"type": "object", "properties": {}}
+    assert body["toolConfig"]["tools"][1] == {"toolSpec": {"name": "bare", "inputSchema": {"json": empty}}}
 
 
 @pytest.mark.parametrize(("tools", "choice"), [((), None), ((TOOL,), "none")])

@@ -1,0 +1,80 @@
+"""The server's own tools in a history: which of their blocks can go back, and the container that their code ran in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import attrs
+
+from anyio_events import ToolCall
+from anyio_events.provider import AssistantTurn, Request, ServerItem, ToolResultsTurn, Turn
+
+#: The type of the server item in which the decoder keeps a container's id. It is no block of the API's.
+CONTAINER = "container"
+
+
+def waiting_container(request: Request) -> str | None:
+    """The container in which the server's code may be waiting for our tools' results, until the user speaks again."""
+    model = request.model
+    for message in reversed(request.context.messages):
+        if message.role == "user":
+            break
+        if message.role == "assistant" and message.server_items and message.provider == model.provider:
+            item = message.server_items[-1].data
+            if item.get("type") == CONTAINER and message.model == model.id:
+                return str(item.get("id"))
+    return None
+
+
+def without_unpaired_items(turns: Sequence[Turn]) -> Sequence[Turn]:
+    """A server's call and its result may be in different replies. Either is refused without the other.
+
+    A call may wait for its result only in the last reply, or while the replies after it are answering it with calls of
+    our own tools.
+    """
+    replies = [(index, turn) for index, turn in enumerate(turns) if isinstance(turn, AssistantTurn)]
+    items = [(index, part) for index, turn in replies for part in turn.content if isinstance(part, ServerItem)]
+    if not items and not any(
+        isinstance(part, ToolCall) and part.replay for _, turn in replies for part in turn.content
+    ):
+        return turns
+    answered = {str(item.data["tool_use_id"]) for _, item in items if "tool_use_id" in item.data}
+    waiting_from = _start_of_last_exchange(turns)
+    calls = {
+        call_id
+        for index, item in items
+        if (call_id := _call_id(item)) is not None and (call_id in answered or index >= waiting_from)
+    }
+
+    def is_sent(item: ServerItem) -> bool:
+        call_id = item.data.get("tool_use_id") or _call_id(item)
+        return item.data.get("type") != CONTAINER if call_id is None else str(call_id) in calls
+
+    kept: list[Turn] = []
+    for turn in turns:
+        if not isinstance(turn, AssistantTurn):
+            kept.append(turn)
+        elif parts := [part for part in turn.content if not isinstance(part, ServerItem) or is_sent(part)]:
+            kept.append(AssistantTurn([_direct(part, calls) if isinstance(part, ToolCall) else part for part in parts]))
+    return kept
+
+
+def _call_id(item: ServerItem) -> str | None:
+    return str(item.data.get("id")) if str(item.data.get("type")).endswith("tool_use") else None
+
+
+def _start_of_last_exchange(turns: Sequence[Turn]) -> int:
+    """The index from which the turns are only calls and their results, but for a last reply."""
+    start = len(turns) - 1 if isinstance(turns[-1], AssistantTurn) else len(turns)
+    while start >= 2 and isinstance(turns[start - 1], ToolResultsTurn):
+        start -= 2
+    return start
+
+
+def _direct(call: ToolCall, server_calls: set[str]) -> ToolCall:
+    """A call from the server's code becomes the model's own if that code isn't sent."""
+    replay = dict(call.replay or {})
+    caller = replay.pop("caller", None)
+    if not isinstance(caller, dict) or str(caller.get("tool_id")) in server_calls:
+        return call
+    return attrs.evolve(call, replay=replay)

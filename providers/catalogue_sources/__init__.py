@@ -1,0 +1,1 @@
+"""What ``update_catalogue.py`` is made of. None of it is installed."""
