@@ -133,6 +133,6 @@ def bench(session):
 
 @nox.session
 def catalogue(session):
-    """Generate the model catalogue again from its published source."""
-    session.install("-e", ".")
+    """Generate the model catalogue again, and list where a second published source disagrees."""
+    session.install("--no-deps", "litellm")  # Only its table of models is read.
     session.run("python", "providers/update_catalogue.py", *session.posargs)

@@ -24,13 +24,27 @@ def anyio_backend(request):
     return request.param
 
 
+_AMBIENT_ENDINGS = ("_API_KEY", "_AUTH_TOKEN", "_BASE_URL", "_CUSTOM_HEADERS", "_HUB_TOKEN", "_PROXY", "HF_TOKEN")
+_AMBIENT_BEGINNINGS = (
+    "ANTHROPIC_",
+    "AWS_",
+    "AZURE_",
+    "CLOUD_ML_",
+    "GCLOUD_",
+    "GOOGLE_",
+    "OLLAMA_",
+    "OPENAI_",
+    "OPENROUTER_",
+)
+
+
 @pytest.fixture(autouse=True)
 def _no_ambient_credentials_or_proxies(monkeypatch):
-    """No test may find a real key, cloud profile or proxy of the person who runs it."""
+    """No test may find a real key, address, cloud profile or proxy of the person who runs it."""
     for name in list(os.environ):
-        upper = name.upper()
-        if upper.endswith(("_API_KEY", "_PROXY", "HF_TOKEN")) or upper.startswith(("AWS_", "GOOGLE_", "AZURE_")):
+        if name.upper().endswith(_AMBIENT_ENDINGS) or name.upper().startswith(_AMBIENT_BEGINNINGS):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("NO_GCE_CHECK", "true")
 

@@ -1,7 +1,7 @@
 """A stream of events with one result, and a task that its block owns. Knows nothing of LLMs or HTTP."""
 
 from ._caller import wait_while_caller_is_cancelled
-from ._combine import merge, tee
+from ._combine import merge, reading, tee
 from ._future import ResultFuture
 from ._interrupts import call_hook, uninterruptible
 from ._loop import Loop, current_clock
@@ -18,6 +18,7 @@ __all__ = [
     "call_hook",
     "current_clock",
     "merge",
+    "reading",
     "run_to_the_end",
     "tee",
     "uninterruptible",

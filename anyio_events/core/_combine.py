@@ -73,7 +73,7 @@ async def _merge(sources: tuple[EventStream[Any, Any], ...], merged: EventStream
     try:
         async with AsyncExitStack() as blocks:
             for index, source in enumerate(sources):
-                await blocks.enter_async_context(_reading(source, partial(push, index)))
+                await blocks.enter_async_context(reading(source, partial(push, index)))
             # All are stopped before any is waited for.
             for source in sources:
                 blocks.callback(source.abort)
@@ -119,7 +119,7 @@ class _Tee(Generic[TBranch]):
     async def _forward(self, caller: Caller) -> None:
         caller.adopt_current_task()
         try:
-            async with _reading(self._source, self._push):
+            async with reading(self._source, self._push):
                 async for event in self._source:
                     self._push(event)
                     for branch in self._branches:
@@ -145,7 +145,7 @@ class _Tee(Generic[TBranch]):
 
 
 @asynccontextmanager
-async def _reading(source: EventStream[TEvent, Any], push: Callable[[TEvent], object]) -> AsyncIterator[None]:
+async def reading(source: EventStream[TEvent, Any], push: Callable[[TEvent], object]) -> AsyncIterator[None]:
     """Enter ``source``, unless the caller has. On leaving, stop it, and ``push`` what is left, up to its ending."""
     try:
         if source._entered:
