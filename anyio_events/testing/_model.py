@@ -18,7 +18,7 @@ from ..llm import (
     ThinkingContent,
     ToolCall,
 )
-from ._script import ReplyLike, Script, ScriptedReply, as_reply
+from ._script import ReplyLike, Script, ScriptedReply, as_reply, citations_of
 
 
 class _ScriptError(ReplyError):
@@ -84,10 +84,16 @@ class ScriptedModel(InProcessModel):
         usage = reply.usage
         if usage:
             writer.set_usage(input=usage.input, cache_read=usage.cache_read, cache_write=usage.cache_write)
+        for key, query in enumerate(reply.searches):
+            writer.search(key, [query])
+            await anyio.sleep(reply.delay)
+            writer.search(key, done=True)
+        writer.set_usage(searches=reply.billed_searches or None)
         for key, block in enumerate(reply.content):
             await _write_block(writer, key, block, reply)
         if usage:
-            writer.set_usage(output=usage.output, cost=usage.cost.total if usage.cost else None)
+            cost = usage.cost.total if usage.cost else None
+            writer.set_usage(output=usage.output, reasoning=usage.reasoning, cost=cost)
         if reply.hang:
             await anyio.sleep_forever()
         if reply.failure:
@@ -112,5 +118,7 @@ async def _write_block(writer: MessageWriter, key: int, block: AssistantContent,
             await anyio.sleep(reply.delay)
         write(key, delta)
         await writer.wait_for_reader()
+    for citation in citations_of(block):
+        writer.cite(key, citation)
     writer.sign(key, block.signature, block.replay)
     writer.end(key, cut=isinstance(block, ToolCall) and not block.complete)

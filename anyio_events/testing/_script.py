@@ -13,6 +13,7 @@ from ..core import call_hook
 from ..llm import (
     AssistantContent,
     AssistantMessage,
+    Citation,
     Failure,
     FailureKind,
     ReplyError,
@@ -26,6 +27,10 @@ _WORD = re.compile(r"\s*\S{1,16}|\s+")
 
 def _as_content(content: str | AssistantContent | Iterable[str | AssistantContent]) -> tuple[AssistantContent, ...]:
     return AssistantMessage([content] if isinstance(content, AssistantContent) else content).content
+
+
+def _as_queries(queries: str | Iterable[str]) -> tuple[str, ...]:
+    return (queries,) if isinstance(queries, str) else tuple(queries)
 
 
 def _as_error(failure: FailureKind | Failure | ReplyError | None) -> ReplyError | None:
@@ -43,7 +48,9 @@ class ScriptedReply:
 
     Attributes:
         content: A ``str``, a block, or a list of those. A call with ``complete=False`` streams its ``raw_arguments``.
-        usage: The token counts to report.
+            A ``TextContent`` may have ``citations``.
+        usage: The token counts to report, with ``reasoning`` if you like.
+        searches: The query of each web search that comes before the content. They count in the usage.
         stop_reason: ``stop``, which becomes ``toolUse`` if there are whole calls, or ``length``.
         delay: Seconds before each delta.
         delta_size: Characters in each delta. By default, a delta is a word.
@@ -53,6 +60,7 @@ class ScriptedReply:
 
     content: tuple[AssistantContent, ...] = attrs.field(default=(), converter=_as_content)
     usage: Usage | None = attrs.field(default=None, kw_only=True)
+    searches: tuple[str, ...] = attrs.field(default=(), kw_only=True, converter=_as_queries)
     stop_reason: Literal["stop", "length"] = attrs.field(default="stop", kw_only=True)
     delay: float = attrs.field(default=0, kw_only=True, validator=attrs.validators.ge(0))
     delta_size: int | None = attrs.field(default=None, kw_only=True)
@@ -68,6 +76,11 @@ class ScriptedReply:
             raise ValueError(f"delta_size must be at least 1, not {self.delta_size!r}")
         if self.hang and self.failure:
             raise ValueError("a reply can hang or fail, but not both")
+
+    @property
+    def billed_searches(self) -> int:
+        """The count of searches to report: that of ``usage``, or else that of ``searches``."""
+        return (self.usage.searches if self.usage else 0) or len(self.searches)
 
     def deltas(self, block: AssistantContent) -> list[str]:
         """The pieces in which the text, the thinking or the arguments of ``block`` stream."""
@@ -87,6 +100,10 @@ def text_of(block: AssistantContent) -> str:
     if isinstance(block, TextContent):
         return block.text
     return block.thinking if isinstance(block, ThinkingContent) else block.raw_arguments
+
+
+def citations_of(block: AssistantContent) -> tuple[Citation, ...]:
+    return block.citations if isinstance(block, TextContent) else ()
 
 
 class Script:

@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from anyio_events import ThinkingContent, ToolCall, Usage
+from anyio_events import Citation, TextContent, ThinkingContent, ToolCall, Usage
 from anyio_events.testing import LoopbackServer, ScriptedReply, encode_reply
 from tests.wires.support import APIS
 
@@ -110,6 +110,27 @@ def test_bedrock():
     assert (stop["messageStop"]["stopReason"], metadata["metadata"]["usage"]["totalTokens"]) == ("tool_use", 60)
     with pytest.raises(eventstream.EventStreamError, match="serviceUnavailableException"):
         read(FAILING)
+
+
+SOURCED = ScriptedReply(
+    TextContent(TEXT, citations=[Citation("https://example.com", "A page"), Citation(document=0, pages=(1, 1))]),
+    searches=["weather"],
+    usage=Usage(10, 20, reasoning=5),
+)
+
+
+@pytest.mark.parametrize(
+    ("api", "module", "name", "sign"),
+    [
+        ("anthropic-messages", "anthropic.types", "RawMessageStreamEvent", "web_search_result_location"),
+        ("openai-responses", "openai.types.responses", "ResponseStreamEvent", "url_citation"),
+        ("google-generative-ai", "google.genai.types", "GenerateContentResponse", "grounding_supports"),
+    ],
+)
+def test_searches_and_citations_fit_the_sdks_types(api, module, name, sign):
+    adapter = pytest.importorskip("pydantic").TypeAdapter(getattr(pytest.importorskip(module), name))
+    events = [adapter.validate_json(event.partition(b"data: ")[2]) for event in encode_reply(api, SOURCED)]
+    assert sign in str([event.model_dump(exclude_none=True) for event in events])
 
 
 PI_SCRIPT = """

@@ -28,7 +28,8 @@ def encode_reply(api: str, reply: ReplyLike) -> list[bytes]:
     """The body that a server of ``api`` would send for ``reply``, one event in each item.
 
     A reply that hangs, or whose failure is ``truncated`` or ``network``, just stops after its content. What a wire
-    can't say is left out: Chat Completions has no signatures, and Google's API has no incomplete calls.
+    can't say is left out: Chat Completions has no signatures, Google's API has no incomplete calls, Bedrock has no
+    searches, and only Anthropic and Bedrock cite documents.
 
     Raises:
         ValueError: The API is unknown, or the reply's failure is one that no server can cause, such as ``internal``.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 from zlib import crc32
 
-from ...llm import AssistantContent, TextContent, ToolCall, Usage, encode_json
+from ...llm import AssistantContent, Citation, TextContent, ToolCall, Usage, encode_json
 from .._script import ScriptedReply
 from .shared import Delta, Encoder, ErrorNames
 
@@ -55,6 +55,7 @@ def _block(index: int, block: AssistantContent, deltas: list[str]) -> Iterator[b
 
     if isinstance(block, TextContent):
         yield from (Delta(delta(text=text)) for text in deltas)
+        yield from (delta(citation=_citation(citation)) for citation in block.citations)
     elif isinstance(block, ToolCall):
         call = {"name": block.name, "toolUseId": block.id}
         yield _event("contentBlockStart", contentBlockIndex=index, start={"toolUse": call})
@@ -63,6 +64,18 @@ def _block(index: int, block: AssistantContent, deltas: list[str]) -> Iterator[b
         yield from (Delta(delta(reasoningContent={"text": text})) for text in deltas)
         if block.signature:
             yield delta(reasoningContent={"redactedContent" if block.redacted else "signature": block.signature})
+
+
+def _citation(citation: Citation) -> dict[str, Any]:
+    document = {"documentIndex": citation.document or 0}
+    location: dict[str, Any]
+    if citation.url is not None:
+        location = {"web": {"url": citation.url}}
+    elif citation.pages is not None:
+        location = {"documentPage": {**document, "start": citation.pages[0], "end": citation.pages[1] + 1}}
+    else:
+        location = {"documentChar": {**document, "start": 0, "end": len(citation.cited_text or "")}}
+    return {"title": citation.title or "", "sourceContent": [{"text": citation.cited_text or ""}], "location": location}
 
 
 def _error(names: ErrorNames, message: str) -> bytes:

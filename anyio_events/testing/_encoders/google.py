@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ...llm import AssistantContent, ThinkingContent, ToolCall, Usage
+from ...llm import AssistantContent, TextContent, ThinkingContent, ToolCall, Usage
 from .._script import ScriptedReply
-from .shared import MODEL, Delta, Encoder, ErrorNames, data_event
+from .shared import MODEL, Delta, Encoder, ErrorNames, cited_pages, data_event
 
 _STOPS = {"stop": "STOP", "length": "MAX_TOKENS", "toolUse": "STOP", "content_filter": "SAFETY"}
 _END = b"\r\n\r\n"
 
 
 def _events(reply: ScriptedReply, stop: str | None) -> Iterator[bytes]:
-    def chunk(part: dict[str, Any], output: int = 0, **ending: str) -> bytes:
+    def chunk(part: dict[str, Any], output: int = 0, **ending: Any) -> bytes:
         counts = {
             "promptTokenCount": prompt,
             "cachedContentTokenCount": usage.cache_read,
-            "candidatesTokenCount": output,
+            "candidatesTokenCount": output - min(output, usage.reasoning),
+            "thoughtsTokenCount": min(output, usage.reasoning),
             "totalTokenCount": prompt + output,
         }
         candidate = {"content": {"parts": [part], "role": "model"}, **ending, "index": 0}
@@ -31,7 +32,22 @@ def _events(reply: ScriptedReply, stop: str | None) -> Iterator[bytes]:
         yield from (Delta(chunk(part)) for part in _parts(block, reply))
     if stop:
         malformed = stop == "toolUse" and any(isinstance(b, ToolCall) and not b.complete for b in reply.content)
-        yield chunk({"text": ""}, usage.output, finishReason="MALFORMED_FUNCTION_CALL" if malformed else _STOPS[stop])
+        reason = "MALFORMED_FUNCTION_CALL" if malformed else _STOPS[stop]
+        yield chunk({"text": ""}, usage.output, finishReason=reason, **_grounding(reply))
+
+
+def _grounding(reply: ScriptedReply) -> dict[str, Any]:
+    """The searches and the sources, which come last. Offsets are in bytes, from the start of all the text."""
+    text, sources, supports = "", [], []
+    for block in reply.content:
+        before = len(text)
+        text += block.text if isinstance(block, TextContent) else ""
+        for page, start, end in cited_pages(block, before):
+            segment = {"startIndex": len(text[:start].encode()), "endIndex": len(text[:end].encode())}
+            supports.append({"segment": {**segment, "text": text[start:end]}, "groundingChunkIndices": [len(supports)]})
+            sources.append({"web": {"uri": page.url, "title": page.title}})
+    metadata = {"webSearchQueries": reply.searches, "groundingChunks": sources, "groundingSupports": supports}
+    return {"groundingMetadata": metadata} if reply.searches or sources else {}
 
 
 def _parts(block: AssistantContent, reply: ScriptedReply) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from ...llm import TextContent, ThinkingContent, ToolCall, Usage
 from .._script import ScriptedReply
-from .shared import CREATED, MODEL, Delta, Encoder, ErrorNames, named_event
+from .shared import CREATED, MODEL, Delta, Encoder, ErrorNames, cited_pages, named_event, url_citation
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 _UNFINISHED: dict[str, Any] = {
@@ -41,7 +41,11 @@ def _events(reply: ScriptedReply, stop: str | None) -> Iterator[bytes]:
     yield event("created", response=_UNFINISHED)
     yield event("in_progress", response=_UNFINISHED)
     output = []
-    for index, block in enumerate(reply.content):
+    for index, query in enumerate(reply.searches):
+        in_item = partial(event, output_index=index)
+        output.append((yield from _search(in_item, f"ws_{index}", query)))
+        yield Delta(in_item("output_item.done", item=output[-1]))
+    for index, block in enumerate(reply.content, len(reply.searches)):
         in_item, deltas = partial(event, output_index=index), reply.deltas(block)
         if isinstance(block, TextContent):
             item = yield from _message(in_item, f"msg_{index}", block, deltas)
@@ -57,7 +61,7 @@ def _events(reply: ScriptedReply, stop: str | None) -> Iterator[bytes]:
             "input_tokens": usage.total_tokens - usage.output,
             "input_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
             "output_tokens": usage.output,
-            "output_tokens_details": {"reasoning_tokens": 0},
+            "output_tokens_details": {"reasoning_tokens": usage.reasoning},
             "total_tokens": usage.total_tokens,
         }
         details = {"reason": _INCOMPLETE[stop]} if stop in _INCOMPLETE else None
@@ -66,13 +70,23 @@ def _events(reply: ScriptedReply, stop: str | None) -> Iterator[bytes]:
         yield event(status, response=_UNFINISHED | ending)
 
 
+def _search(event: _Event, id: str, query: str) -> _Item:
+    item = {"id": id, "type": "web_search_call", "status": "in_progress", "action": {"type": "search", "query": query}}
+    yield event("output_item.added", item=item)
+    yield from (event(f"web_search_call.{step}", item_id=id) for step in ("in_progress", "searching", "completed"))
+    return {**item, "status": "completed"}
+
+
 def _message(event: _Event, id: str, block: TextContent, deltas: list[str]) -> _Item:
     item = {"id": id, "type": "message", "status": "in_progress", "role": "assistant", "content": []}
-    part = {"type": "output_text", "annotations": [], "logprobs": [], "text": block.text}
+    annotations = [{"type": "url_citation", **url_citation(*cited)} for cited in cited_pages(block)]
+    part = {"type": "output_text", "annotations": annotations, "logprobs": [], "text": block.text}
     in_part = partial(event, item_id=id, content_index=0)
     yield event("output_item.added", item=item)
-    yield in_part("content_part.added", part={**part, "text": ""})
+    yield in_part("content_part.added", part={**part, "text": "", "annotations": []})
     yield from (Delta(in_part("output_text.delta", delta=text, logprobs=[])) for text in deltas)
+    for number, annotation in enumerate(annotations):
+        yield in_part("output_text.annotation.added", annotation_index=number, annotation=annotation)
     yield in_part("output_text.done", text=block.text, logprobs=[])
     yield in_part("content_part.done", part=part)
     return {**item, "status": "completed", "content": [part]}

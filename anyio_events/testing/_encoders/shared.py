@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from ...llm import encode_json
+from ...llm import AssistantContent, Citation, TextContent, encode_json
 from .._script import ScriptedReply
 
 MODEL = "scripted"
@@ -64,6 +64,20 @@ class Encoder:
     garbage: bytes = b"data: {not json\n\n"
     base_path: str = ""
     content_type: str = "text/event-stream"
+
+
+def cited_pages(block: AssistantContent, shift: int = 0) -> Iterator[tuple[Citation, int, int]]:
+    """The web pages that ``block`` cites, each with the span that it supports, moved by ``shift`` characters."""
+    if isinstance(block, TextContent):
+        for citation in block.citations:
+            if citation.url is not None:
+                start, end, _ = slice(citation.start, citation.end).indices(len(block.text))
+                yield citation, start + shift, end + shift
+
+
+def url_citation(citation: Citation, start: int, end: int) -> dict[str, Any]:
+    """The fields that both of OpenAI's APIs give a cited page."""
+    return {"url": citation.url, "title": citation.title or "", "start_index": start, "end_index": end}
 
 
 def data_event(payload: object, end: bytes = b"\n\n") -> bytes:
