@@ -61,7 +61,7 @@ _logger = logging.getLogger("anyio_events")
 _next_order = itertools.count().__next__
 
 
-@attrs.define(repr=False)
+@attrs.define(repr=False, eq=False)
 class Shared:
     """What all the calls of one reply have in common.
 

@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 import attrs
@@ -42,8 +42,7 @@ _KEY_HEADERS = frozenset({"authorization", "api-key", "x-api-key", "x-goog-api-k
 _logger = logging.getLogger("anyio_events")
 
 
-@attrs.frozen
-class Transport:
+class Transport(NamedTuple):
     """How a reply's requests are sent, and whether their connections are worth keeping."""
 
     http: Http

@@ -18,7 +18,7 @@ from ._settings import ApiKey
 _FOR_ONE_ADDRESS = ("api_key", "headers", "extra_body")
 
 
-@attrs.define(repr=False)
+@attrs.define(repr=False, eq=False)
 class Question:
     """Make the first with :func:`ask`, and those of the models inside a wrapper with :meth:`for_model`.
 

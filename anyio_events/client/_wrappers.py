@@ -59,6 +59,14 @@ class WrapperModel(InProcessModel):
             raise attrs.exceptions.FrozenInstanceError
         object.__setattr__(self, name, value)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # attrs would copy or pickle only the fields.
+        return {**attrs.asdict(self, recurse=False), **vars(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            object.__setattr__(self, name, value)
+
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
@@ -138,7 +146,7 @@ class FallbackModel(WrapperModel):
             if failed and not self._is_worth_asking(model, *failed[-1]):
                 continue
             if failed:
-                _logger.warning("%.300r; falling back to %s/%s", _told(failed[-1][1]), model.provider, model.id)
+                _logger.info("%.300r; falling back to %s/%s", _told(failed[-1][1]), model.provider, model.id)
             message = await call.forward(model)
             if message.failure is None or call.has_content:
                 return

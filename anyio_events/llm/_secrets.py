@@ -42,12 +42,8 @@ class Secrets:
     def remove(self, text: str) -> str:
         """``text`` with ``[redacted]`` in place of each secret."""
         forms = {form for secret in self._secrets() for form in _forms(secret.strip()) if form}
-        patterns = [
-            re.escape(form) if len(form) >= _LONG_ENOUGH else rf"(?<![\w-]){re.escape(form)}(?![\w-])"
-            for form in sorted(forms, key=len, reverse=True)
-        ]
-        # Percent-encoding may be in either case.
-        return re.sub("|".join(patterns), _REDACTED, text, flags=re.IGNORECASE) if patterns else text
+        longest_first = sorted(forms, key=len, reverse=True)
+        return re.sub("|".join(map(_pattern, longest_first)), _REDACTED, text) if forms else text
 
     def _secrets(self) -> Iterator[str]:
         for key, url, headers in self._added:
@@ -58,6 +54,11 @@ class Secrets:
             for name, value in headers.items():
                 if value and re.search(_SECRET_NAME, name):
                     yield re.sub(r"(?i)^(bearer|basic|token) ", "", value)
+
+
+def _pattern(form: str) -> str:
+    pattern = f"(?i:{re.escape(form)})" if "%" in form else re.escape(form)  # Percent-encoding may be in either case.
+    return pattern if len(form) >= _LONG_ENOUGH else rf"(?<![\w-]){pattern}(?![\w-])"
 
 
 def _in_url(url: str) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Models made of models, and the seam that they are written on."""
 
+import pickle
 import threading
 from contextlib import AsyncExitStack
 
@@ -128,6 +129,12 @@ async def test_options_go_to_their_own_wire_and_reasoning_to_each_models_levels(
 def test_the_window_is_one_that_every_member_has():
     models = [ScriptedModel(context_window=window) for window in (300, None, 200)]
     assert LimitedModel(FallbackModel(*models)).context_window == 200
+
+
+def test_a_composed_model_can_be_sent_to_another_process():
+    model = pickle.loads(pickle.dumps(FallbackModel("openai/a", ConfiguredModel("groq/b", api_key="secret"))))
+    assert ([inner.id for inner in model.wrapped], model.provider) == (["a", "b"], "openai")
+    assert "secret" not in repr(model)
 
 
 # Limits

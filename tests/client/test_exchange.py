@@ -1,15 +1,17 @@
 """Retries, replies that aren't streams, limits, hooks and backpressure."""
 
 import logging
+from contextlib import contextmanager, nullcontext
 
 import anyio
 import httpx
 import pytest
 import trio.testing
 
-from anyio_events import Client, Model, Usage, get_model
+from anyio_events import Client, Model, ReplyError, Usage, get_model
 from anyio_events.client import _reading
 from anyio_events.http import Http
+from anyio_events.provider import WrapperModel
 from anyio_events.testing import LoopbackServer, ScriptedReply, ServerResponse, check_protocol, encode_reply
 from tests.core.support import read_all
 from tests.wires.support import APIS, decode, plain_model
@@ -240,3 +242,42 @@ def test_an_upload_that_goes_on_is_not_idle(monkeypatch):
     kind, seconds = trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
     assert kind == "timeout"
     assert 21.5 <= seconds < 21.7
+
+
+async def test_an_observer_sees_each_model_and_attempt(monkeypatch):
+    seen = []
+
+    class Observer:
+        def __init__(self, request):
+            self.name = type(request.model).__name__
+
+        def running(self):
+            return nullcontext(seen.append(f"{self.name} starts"))
+
+        @contextmanager
+        def attempt(self, number, url):
+            try:
+                yield
+            except ReplyError as error:
+                seen.append(f"attempt {number}: {error}")
+                raise
+
+        def first_content(self):
+            seen.append(f"{self.name} has content")
+
+        def end(self, message):
+            seen.append(f"{self.name} {message.stop_reason}")
+
+    monkeypatch.setattr("anyio_events.client._call.reply_observers", [Observer])
+    responses = ServerResponse(b"my-secret", 503, {"retry-after": "0"}), ScriptedReply("a b", hang=True)
+    async with LoopbackServer(*responses) as server:
+        async with Client().stream(WrapperModel(server.model()), "Hi", api_key="my-secret") as events:
+            await anext(events.text_deltas())
+    assert seen == [
+        "WrapperModel starts",
+        "Model starts",
+        "attempt 1: HTTP 503: [redacted]",
+        "Model has content",
+        "Model aborted",
+        "WrapperModel aborted",
+    ]
