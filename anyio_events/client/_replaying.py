@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import assert_never
+from typing import Literal, assert_never
 
 from ..llm import AssistantMessage, MessageWriter, TextContent, ThinkingContent, ToolCall
 
@@ -34,6 +34,8 @@ def write_message(writer: MessageWriter, message: AssistantMessage) -> None:
         writer.end(key, cut=isinstance(block, ToolCall) and not block.complete)
     for item in items:
         writer.server_item(item.data)
-    reason = "toolUse" if message.unfinished == "no_call" else "length" if message.stop_reason == "length" else "stop"
+    reason: Literal["stop", "length", "toolUse"] = "length" if message.stop_reason == "length" else "stop"
+    if message.unfinished == "no_call":
+        reason = "toolUse"
     writer.set_stop_reason(reason, message.raw_stop_reason, paused=message.unfinished == "paused")
     writer.finish()

@@ -38,13 +38,15 @@ def _events(reply: ScriptedReply, stop: str | None) -> Iterator[bytes]:
 
 def _grounding(reply: ScriptedReply) -> dict[str, Any]:
     """The searches and the sources, which come last. Offsets are in bytes, from the start of all the text."""
-    text, sources, supports = "", [], []
+    text = ""
+    sources: list[object] = []
+    supports: list[object] = []
     for block in reply.content:
         before = len(text)
         text += block.text if isinstance(block, TextContent) else ""
         for page, start, end in cited_pages(block, before):
             segment = {"startIndex": len(text[:start].encode()), "endIndex": len(text[:end].encode())}
-            supports.append({"segment": {**segment, "text": text[start:end]}, "groundingChunkIndices": [len(supports)]})
+            supports.append({"segment": {**segment, "text": text[start:end]}, "groundingChunkIndices": [len(sources)]})
             sources.append({"web": {"uri": page.url, "title": page.title}})
     metadata = {"webSearchQueries": reply.searches, "groundingChunks": sources, "groundingSupports": supports}
     return {"groundingMetadata": metadata} if reply.searches or sources else {}
