@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeAlias
 
 import attrs
 
-from ..core import uninterruptible
+from ..core import reading, uninterruptible
 from ..llm import (
     AssistantMessage,
     AssistantMessageEvent,
@@ -225,7 +225,7 @@ def transform_text(
                 ...
 
     Args:
-        events: A reply whose block hasn't been entered.
+        events: A reply of which nothing has been read. Leaving the new stream's block aborts it.
         transform: Makes a :class:`TextTransform` for each block of text, as its class does.
         output_type: Reads ``output`` from the new text. Without it, a reply whose text has changed has no ``output``.
     """
@@ -248,18 +248,16 @@ class _TransformedStream(AssistantMessageEventStream):
     @uninterruptible
     async def pump(self) -> None:
         source = self._untransformed
-        try:
-            async with source:
-                async for event in source:
-                    self._pass_on(event)
-                    if self.full:
-                        await self.wait_for_reader()
-        finally:
-            for _ in range(source.unread):
-                self._pass_on(source.receive_nowait())
+        async with reading(source, self._pass_on):
+            async for event in source:
+                self._pass_on(event)
+                if self.full:
+                    await self.wait_for_reader()
 
     def _pass_on(self, event: AssistantMessageEvent) -> None:
-        if self._transformer is None:  # The first event is `start`.
+        if self._transformer is None:
+            if event.type != "start":
+                raise RuntimeError("transform_text() needs a whole reply, but events have been read from this one")
             self._transformer = Transformer(
                 self._make, self.push, event.partial, self._schema, self._untransformed.abort
             )

@@ -101,3 +101,15 @@ def test_sentences_do_not_depend_on_the_deltas(cuts):
     text, edges, splitter = "".join(sentences), sorted({0, *cuts, 99}), Sentences()
     given_out = [each for start, end in pairwise(edges) for each in splitter.feed(text[start:end])]
     assert [*given_out, splitter.flush()] == sentences
+
+
+async def test_a_stream_that_is_open_already_can_be_transformed():
+    async with stream(ScriptedModel("a cat"), "Hi") as source, transform_text(source, Shout) as events:
+        assert [text async for text in events.text_deltas()] == ["A cAt"]
+
+
+async def test_text_deltas_gives_only_transformed_text(transformed):
+    async with LoopbackServer("A cat. And a dog. And") as server, transformed(server.model(), Sentences) as events:
+        texts = [text async for text in events.text_deltas()]
+    assert "".join(texts) == "A cat. And a dog. And"
+    assert all(text.endswith(". ") for text in texts[:-1])
