@@ -1,4 +1,8 @@
-"""Why a reply failed, classified once for every vendor."""
+"""Why a reply failed, in the same terms for every vendor.
+
+Gateways pass on their vendors' errors, so words are matched here whoever sent them. A number that has a meaning at one
+vendor only is that vendor's to explain, in ``Vendor.classify``.
+"""
 
 from __future__ import annotations
 
@@ -153,9 +157,7 @@ def _any_of(*patterns: str) -> str:
 
 # Patterns are compiled when the first error comes, not at import. Google's per-minute limit has the same words as
 # OpenAI's empty account ("exceeded your current quota"), so quota is told by codes and by talk of money.
-_QUOTA_CODES = _any_of(
-    "(insufficient|current)_quota", "billing", "PerDay", "usage_(limit|not_included)", r"\b(1113|1308|1310)\b"
-)
+_QUOTA_CODES = _any_of("(insufficient|current)_quota", "billing", "PerDay", "usage_(limit|not_included)")
 _QUOTA_WORDS = _any_of(
     "credit balance",
     "insufficient (balance|credits|funds)",
@@ -165,9 +167,7 @@ _QUOTA_WORDS = _any_of(
     "key limit exceeded",
 )
 _RATE = _any_of("rate.?limit", "throttl", "too.?many.?requests", "resource.?exhausted", "tokens per (min|day)")
-_OVERFLOW_CODES = _any_of(
-    "context.?(length|size|window|exceeded)", "(too_many|max)_prompt_tokens", "request_too_large", r"\b1261\b"
-)
+_OVERFLOW_CODES = _any_of("context.?(length|size|window|exceeded)", "(too_many|max)_prompt_tokens", "request_too_large")
 _OVERFLOW_WORDS = _any_of(
     "(prompt|input|messages|conversation)( is| are)? too (long|large)",
     "(exceed|greater than|longer than|larger than).{0,60}"
@@ -195,7 +195,6 @@ _FILTER = _any_of(
     "ResponsibleAIPolicy",
     "(bio|cyber)_policy|policy_violation",
     "moderation",
-    r"\b1301\b",
 )
 _OVERLOADED = _any_of("overloaded", "unavailable", "not.?ready", "at capacity", "over capacity")
 _TIMEOUT = _any_of("timeout", "timed out", "deadline.?exceeded")
@@ -231,15 +230,14 @@ def _classify(status: int | None, codes: str, message: str) -> FailureKind:
         return "rate_limit"
     if status == 413 or re.search(_OVERFLOW_CODES, codes) or re.search(_OVERFLOW_WORDS, message):
         return "context_overflow"
-    # 498 is Groq's for a full flex tier, and 499 Google's for work that it gave up.
-    if status is not None and status >= 498:
-        return "overloaded" if status in (498, 503, 529) or re.search(_OVERLOADED, codes) else "server"
+    if status is not None and status >= 500:
+        return "overloaded" if status in (503, 529) or re.search(_OVERLOADED, codes) else "server"
     if re.search(_FILTER, codes) or re.search(_FILTER if status == 403 else "blocked by content filter", message):
         return "content_filter"
     if status == 403 or re.search(_AUTH, both):
         return "auth"
     if status is not None:
-        return "timeout" if status == 408 else "server" if status == 424 else "invalid_request"
+        return "timeout" if status == 408 else "invalid_request"
     if re.search(_INVALID, codes):
         return "invalid_request"
     if re.search(_OVERLOADED, both):

@@ -53,7 +53,8 @@ const model = {
   cost: { input: 1, output: 2, cacheRead: 0, cacheWrite: 0 },
 };
 const context = JSON.parse(input.context);
-const reply = await stream(model, context, { apiKey: "none" }).result();
+const { normalizeContext = same => same } = await import("@earendil-works/pi-ai");  // pi 1 needs this step
+const reply = await stream(model, normalizeContext(context), { apiKey: "none" }).result();
 if (reply.errorMessage) throw new Error(reply.errorMessage);
 context.messages.push(reply);
 for (const call of reply.content.filter(block => block.type === "toolCall")) {

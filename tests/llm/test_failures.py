@@ -20,7 +20,6 @@ def error(message="", **fields):
     [
         (429, error("You exceeded your current quota", code="insufficient_quota"), "quota", False),
         (429, error("You exceeded your current quota", status="RESOURCE_EXHAUSTED"), "rate_limit", True),
-        (429, error("Usage limit reached", code="1308"), "quota", False),
         (400, error("Your credit balance is too low"), "quota", False),
         (402, error("Pay"), "quota", False),
         (429, {"message": "Too many tokens, please wait before trying again."}, "rate_limit", True),
@@ -59,8 +58,6 @@ def error(message="", **fields):
         (429, error("Your project has exceeded its spending cap.", status="RESOURCE_EXHAUSTED"), "quota", False),
         (429, error("Suspended", type="exceeded_current_quota_error"), "quota", False),
         (429, error("Tokens per minute limit exceeded", code="token_quota_exceeded"), "rate_limit", True),
-        (498, error("Flex tier capacity exceeded"), "overloaded", True),
-        (499, error("The operation was cancelled.", status="CANCELLED"), "server", True),
         (None, error("Output blocked by content filtering policy", type="invalid_request"), "content_filter", False),
         (404, "<html>Not Found</html>", "invalid_request", False),
         (408, "", "timeout", True),
