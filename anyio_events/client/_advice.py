@@ -20,16 +20,16 @@ def check_address(base_url: str) -> None:
         raise ReplyError(text, "invalid_request")
 
 
-def advice(status: int | None, outgoing: Outgoing, key: str | None) -> str:
+def about_the_key(status: int, outgoing: Outgoing) -> str:
     """What to add to the message of a request that was refused with ``status``. It may be empty."""
-    if status in (404, 405):
-        return _about_the_path(outgoing)
+    key = outgoing.key or outgoing.headers.get("authorization", "").removeprefix("Bearer ")
     if key and status in (400, 401, 403) and (key[0] in _QUOTES or key[-1] in _QUOTES):
         return " (the key is in quotes; remove them from its variable, or from api_key=)"
     return ""
 
 
-def _about_the_path(outgoing: Outgoing) -> str:
+def about_the_path(outgoing: Outgoing) -> str:
+    """What to add to the message of a 404 from an address that the caller gave."""
     base = re.sub("^[^/]*//[^/]*", "", safe_url(outgoing.base_url or "")).rstrip("/")
     own = outgoing.path.partition("?")[0]
     path = base + own

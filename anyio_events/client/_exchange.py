@@ -26,10 +26,10 @@ from ..llm import (
     request_id,
     safe_url,
 )
-from ._advice import advice, check_address
+from ._advice import about_the_key, about_the_path, check_address
 from ._body import has_field, merged, without_field
 from ._credentials import environment_headers, from_environment, read_key
-from ._providers import Outgoing
+from ._providers import Outgoing, has_own_address
 from ._question import Question
 from ._reading import BodyReader, read_some
 from ._settings import ResponseInfo
@@ -101,13 +101,9 @@ class Exchange:
 
     async def _build(self) -> Outgoing:
         request, settings = self._question.request, self._question.settings
-        if (base_url := request.model.base_url) is not None:
-            self._secrets.add(url=base_url)
-            check_address(base_url)
         if not self._wire.web_search and request.web_search is not None:
-            raise ReplyError(
-                f"{self._wire.api} has no web search; remove WebSearch() from the tools", "invalid_request"
-            )
+            text = f"{self._wire.api} has no web search; remove WebSearch() from the tools"
+            raise ReplyError(text, "invalid_request")
         built = self._wire.build(request)
         extra = settings.get("extra_body")
         body = merged(built.body, extra) if extra else built.body
@@ -120,7 +116,7 @@ class Exchange:
         self._optional = {path: words for path, words in built.optional.items() if not has_field(extra, path)}
         headers = {**_HEADERS, **built.headers, **environment_headers(self._vendor), **self._question.headers}
         kept = {name: value for name, value in headers.items() if value is not None}
-        return Outgoing(base_url, built.path, kept, encode_json_parts(body), None)
+        return Outgoing(None, built.path, kept, encode_json_parts(body), None)
 
     async def _sign(self, outgoing: Outgoing) -> Outgoing:
         vendor, given = self._vendor, self._question.api_key
@@ -138,8 +134,12 @@ class Exchange:
             variables = " or ".join([*vendor.key_variables, *vendor.token_variables])
             raise ReplyError(f"no key for {vendor.name}: set {variables}, or pass api_key=", "auth")
 
-        outgoing = Outgoing(outgoing.base_url, outgoing.path, headers, outgoing.parts, key)
-        self._secrets.add(key=key, headers=headers)
+        # The address is read in the same step as the key, so that a gateway's key can't go to the vendor.
+        model = self._question.request.model
+        base_url = model.base_url if has_own_address(model) else vendor.complete(model).base_url
+        outgoing = Outgoing(base_url, outgoing.path, headers, outgoing.parts, key)
+        self._secrets.add(key=key, url=base_url, headers=headers)
+        check_address(base_url or "")
         if vendor.authorize is not None:
             outgoing = await vendor.authorize(outgoing)
             self._secrets.add(key=outgoing.key, url=outgoing.base_url, headers=outgoing.headers)
@@ -179,8 +179,11 @@ class Exchange:
         self._error_body = body if body or reply.finished else None
         error = ReplyError.from_payload(body, status=reply.status, headers=reply.headers)
         text = self._secrets.remove(str(error))
-        key = outgoing.key or outgoing.headers.get("authorization", "").removeprefix("Bearer ")
-        hint = advice(reply.status, outgoing, key)
+        if reply.status not in (404, 405):
+            hint = about_the_key(reply.status, outgoing)
+        else:
+            is_usual_address = self._question.request.model.base_url in (None, self._vendor.base_url)
+            hint = "" if is_usual_address else about_the_path(outgoing)
         # A long error page is cut, so that the advice survives the limit on messages.
         return ReplyError(text[:1500] + hint if hint else text, error.failure)
 

@@ -7,8 +7,7 @@ import pickle
 import attrs
 import pytest
 
-from anyio_events import Context, Model, Tool, complete, get_model
-from anyio_events.client import Client
+from anyio_events import Client, Context, Model, Tool, complete, get_model, stream
 from anyio_events.provider import HttpModel, Vendor, Wire, WireRequest, get_wire
 from anyio_events.testing import LoopbackServer, ServerResponse
 from tests.wires.support import decode, plain_model, request_body
@@ -36,8 +35,10 @@ async def test_the_address_is_read_with_the_key_when_the_request_is_made(monkeyp
         monkeypatch.setenv("ACME_URL", gateway.url + "\r\n")
         assert [(await complete(model, "Hi")).text for model in (earlier, chosen)] == ["gateway", "vendor"]
         later = acme.complete(earlier)
+        unentered = stream(later, "Hi")
         monkeypatch.setenv("ACME_URL", " ")
-        assert (later.base_url, (await complete(later, "Hi")).text) == (gateway.url, "vendor")
+        async with unentered:
+            assert (later.base_url, (await unentered.result()).text) == (gateway.url, "vendor")
 
 
 def test_a_default_address_is_a_plain_value_to_those_who_copy_it():
