@@ -46,15 +46,19 @@ def latest_mark(session: Session) -> dict[str, Any] | None:
 
 def mark_of_message(session: Session, message_id: str) -> dict[str, Any] | None:
     """The mark of the latest run that stored a message, on any branch."""
-    has_message = False
+    has_prompt = False
     for entry in reversed(session.entries()):
         if (mark := mark_in(entry)) is None:
-            has_message = has_message or entry.type == "message"
-        elif has_message and mark.get("message") == message_id:
+            has_prompt = has_prompt or not entry.loaded or (entry.type == "message" and _is_prompt(entry))
+        elif has_prompt and mark.get("message") == message_id:
             return mark
         else:
-            has_message = False
+            has_prompt = False
     return None
+
+
+def _is_prompt(entry: Entry) -> bool:
+    return isinstance(entry.message, UserMessage)
 
 
 def chat_messages(branch: Iterable[Entry]) -> Iterator[tuple[Entry, ChatMessage]]:

@@ -23,15 +23,16 @@ import attrs
 from ..agent import AgentEndEvent, MessageEndEvent, MessageStartEvent, ToolExecutionStartEvent
 from ..core import EventStream, uninterruptible
 from ..harness import Session, SessionConflictError
-from ..llm import UserMessage, encode_json
+from ..llm import encode_json
 from ._errors import ChatBusyError, UnavailableError, store_errors
 from ._log import Ending
-from ._marks import MARK
+from ._marks import MARK, mark_of_message
 from ._run import Run
 from ._starting import AgentFactory, Opened, Plan, Planner, Repeat
 from ._worker import LocalRun, Worker, logger
 
 _EXPIRED = Ending(b'{"type":"agent_end","reason":"done"}', 0)
+_STOPPED_EARLY = "the run was stopped before it started"
 _LOOK_AGAIN = 0.02  # seconds
 
 
@@ -60,7 +61,7 @@ async def start_run(worker: Worker, request: Request) -> Run:
 class _Running:
     def __init__(self, worker: Worker, request: Request) -> None:
         self.local = LocalRun(worker.writer)
-        self.answer: Run | Exception = UnavailableError("the run was stopped before it started")
+        self.answer: Run | Exception = UnavailableError(_STOPPED_EARLY)
         self.answered = anyio.Event()
         self._worker = worker
         self._request = request
@@ -94,8 +95,9 @@ class _Running:
             if live is not None and live.reply_id is not None and not live.abandoned:
                 if request.message_id is None or live.message_id != request.message_id:
                     raise ChatBusyError(worker.run_of(live))
-                self.answer = worker.run_of(live, repeated=True)
-                return False
+                if mark_of_message(await Session.read(self._store), request.message_id):
+                    self.answer = worker.run_of(live, repeated=True)
+                    return False
             if anyio.current_time() > deadline:
                 raise ChatBusyError(None)
             if live is None:  # The chat is new, or its run has just ended.
@@ -103,7 +105,7 @@ class _Running:
                     continue
             if live.abandoned:
                 worker.sweep_now.set()
-            await anyio.sleep(_LOOK_AGAIN)  # That run is about to begin, to be refused, or to be recovered.
+            await anyio.sleep(_LOOK_AGAIN)  # That run is about to store its prompt, or to be refused or recovered.
         return True
 
     async def _run_claimed(self) -> None:
@@ -124,7 +126,7 @@ class _Running:
                 return
             self.answer = Run(run_id, plan.reply_id, self._request.meta, True, worker.followers)
             try:
-                if await self._end(await self._relay(plan.events)):
+                if await self._end(await self._relay(plan.events, session)):
                     return
             except (OSError, SessionConflictError) as error:
                 logger.warning("the run %s failed: %s", run_id, error)
@@ -157,7 +159,7 @@ class _Running:
                     return plan
         return None
 
-    async def _relay(self, events: EventStream[Any, Any]) -> bytes | None:
+    async def _relay(self, events: EventStream[Any, Any], session: Session) -> bytes | None:
         """Run the agent, and log all its events but the terminal one, which is returned."""
         outbox, form_of = self.local.outbox, self._worker.followers.new_forms().of
         terminal, unanswered = None, True
@@ -166,21 +168,23 @@ class _Running:
             if self.local.stopped:
                 events.abort()
             async for event in events:
-                if unanswered and self._is_stored(event):
+                if unanswered and self._is_stored(event, session):
                     unanswered = False
                     self.answered.set()
                 if (form := form_of(event)) is None:
                     continue
                 if type(event) is AgentEndEvent:
                     terminal = encode_json(form)
+                    if unanswered and self._request.message_id is not None and event.reason == "aborted":
+                        self.answer = UnavailableError(_STOPPED_EARLY)
                 elif outbox.put(encode_json(form)):
                     await outbox.flush()
         return terminal
 
-    def _is_stored(self, event: object) -> bool:
-        """Whether ``event`` shows that the session has the request's prompt or decisions."""
-        if self._request.message_id is not None:
-            return isinstance(event, MessageEndEvent) and isinstance(event.message, UserMessage)
+    def _is_stored(self, event: object, session: Session) -> bool:
+        """Whether, by ``event``, the session has the request's prompt or decisions."""
+        if (message_id := self._request.message_id) is not None:  # A message ends even if it could not be stored.
+            return isinstance(event, MessageEndEvent) and mark_of_message(session, message_id) is not None
         return isinstance(event, ToolExecutionStartEvent | MessageStartEvent)
 
     async def _end(self, terminal: bytes | None) -> bool:

@@ -1,6 +1,7 @@
 """Starting, following, stopping and reading, across two workers."""
 
 import os
+from contextlib import suppress
 
 import anyio
 import pytest
@@ -107,10 +108,8 @@ async def test_an_approval_outlives_its_worker_and_counts_once(stores):
         return "Refunded"
 
     async def approve(runs):
-        try:
+        with suppress(ChatBusyError, NotAwaitingError):
             outcomes.append(await runs.chat("ada", "c").answer([Approve("c1")]))
-        except (ChatBusyError, NotAwaitingError):
-            pass
 
     calls = [call("refund", order=7), call("refund", "c2", order=8), call("locate", "c3")]
     agent = agent_of(calls, "Done", tools=[refund, external_tool("locate", "Where?", {"type": "object"})])

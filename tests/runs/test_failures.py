@@ -13,6 +13,7 @@ import pytest
 from anyio_events.agent import Approve, tool
 from anyio_events.runs import NotAwaitingError, Runs, UnavailableError
 from anyio_events.testing import ScriptedReply
+from tests.harness.support import full_disk
 from tests.runs.support import (
     Speaker,
     agent_of,
@@ -37,6 +38,7 @@ import anyio, json, sys
 from anyio_events.agent import Approve, tool
 from anyio_events.runs import Runs
 from anyio_events.testing import ScriptedReply
+from tests.harness.support import full_disk
 from tests.runs.support import agent_of, call, follow
 
 @tool(needs_approval=True)
@@ -171,6 +173,19 @@ async def test_a_store_that_fails_ends_the_run_and_loses_nothing(postgres_server
         prompt, reply = await eventually_saved(chat)
         assert prompt == "Hi" and reply.startswith(text_of(seen))
         assert text_of(await follow(await chat.start("Go on", agent=agent_of("Next")))) == "Next"
+
+
+async def test_a_prompt_that_was_not_stored_is_not_acknowledged(stores):
+    def agent(session, user):
+        session.append_message = full_disk
+        return agent_of("Never")(session, user)
+
+    async with Runs(agent_of("One"), **stores) as runs:
+        chat = runs.chat("ada", "c")
+        with pytest.raises(UnavailableError, match="No space"):
+            await chat.start("Hi", message_id="m", agent=agent)
+        run = await chat.start("Hi", message_id="m")
+        assert (run.repeated, text_of(await follow(run)), await said(chat)) == (False, "One", ["Hi", "One"])
 
 
 async def test_a_short_failure_goes_unnoticed(postgres_server):
