@@ -33,7 +33,6 @@ from ._events import (
 )
 from ._failures import Failure, FailureKind, ReplyError, request_id
 from ._files import FileContent, ImageContent
-from ._following import FollowingWriter
 from ._history import AssistantTurn, ToolResultsTurn, Turn, UserTurn
 from ._json import encode_json, encode_json_parts, parse_model_json, payload_parser
 from ._messages import (
@@ -56,12 +55,9 @@ from ._tools import TOOL_NAME, Tool, UserLocation, WebSearch
 from ._usage import Cost, Prices, Usage
 from ._writer import MessageWriter
 
-_TOOL_NAME = TOOL_NAME
-
 __all__ = [
     "REASONING_LEVELS",
     "TOOL_NAME",
-    "_TOOL_NAME",
     "AssistantContent",
     "AssistantMessage",
     "AssistantMessageEvent",
@@ -77,7 +73,6 @@ __all__ = [
     "FailureKind",
     "FileContent",
     "FileRule",
-    "FollowingWriter",
     "HistoryPart",
     "ImageContent",
     "Message",

@@ -130,7 +130,7 @@ def _escaped(string: str, controls: list[str]) -> str:
 def fenced_json(text: str) -> str | None:
     """What is inside the Markdown fence of ``text``, or None unless it has exactly one. Words may surround it."""
     opening = re.search(r"(?<![`~])(```++|~~~++)[ \t]*+(?:json[c5]?\b|[a-z]++(?=[ \t]*+\r?\n))?", text, re.IGNORECASE)
-    if opening is None:
+    if opening is None or text.lstrip().startswith(("{", "[")):  # A fence inside broken JSON is not the answer.
         return None
     # The last mark closes it, since the JSON's own strings may hold fences. Two fences then fail to parse.
     inside, closing, _ = text[opening.end() :].rpartition(opening[1])

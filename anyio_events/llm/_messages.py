@@ -68,6 +68,10 @@ def joined_text(content: tuple[object, ...]) -> str:
 class UserMessage:
     """What the user said.
 
+    Example::
+
+        UserMessage(["What is in this picture?", ImageContent(png_bytes, "image/png")])
+
     Attributes:
         content: Text, images and files. A ``str`` is taken as a :class:`TextContent`.
         timestamp: Milliseconds since the epoch. Timestamps take no part in ``==``.
@@ -86,6 +90,10 @@ class UserMessage:
 @attrs.frozen
 class ToolResultMessage:
     """The answer to a :class:`ToolCall`.
+
+    Example::
+
+        results = [ToolResultMessage(call.id, call.name, look_up(**call.arguments)) for call in reply.tool_calls]
 
     Attributes:
         tool_call_id: The id of the call.
@@ -115,6 +123,12 @@ class ToolResultMessage:
 @attrs.frozen(slots=False)  # so that a snapshot can copy it with ``replaced``
 class AssistantMessage:
     """A model's reply: whole, ended early, or as far as it has come.
+
+    Example::
+
+        reply = await complete("openai/gpt-5", "Hi")
+        reply.raise_for_error()
+        print(reply.text, reply.usage.total_tokens)
 
     Attributes:
         content: Text, thinking and tool calls, in the order in which they started.

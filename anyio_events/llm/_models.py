@@ -31,6 +31,10 @@ def _patterns(patterns: Iterable[str] | None) -> tuple[str, ...] | None:
 class Model:
     """A model, and where to reach it. Fields left as None are filled in from its vendor's catalogue.
 
+    Example::
+
+        Model("qwen3", "openai-completions", "my-server", base_url="http://localhost:8000/v1")
+
     Attributes:
         id: The vendor's id of the model.
         api: The wire to speak, such as ``anthropic-messages``.

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
-from ._content import AssistantContent, TextContent, ToolCall
+from ._content import AssistantContent, Citation, TextContent, ToolCall
 from ._frozen import replaced
 from ._messages import AssistantMessage
 from ._preview import Preview
@@ -26,7 +26,18 @@ _position = itemgetter(0)
 class Block:
     """One content block over time."""
 
-    __slots__ = ("_joined", "_preview", "delta_event", "deltas", "held", "index", "kind", "positions", "versions")
+    __slots__ = (
+        "_joined",
+        "_preview",
+        "citations",
+        "delta_event",
+        "deltas",
+        "held",
+        "index",
+        "kind",
+        "positions",
+        "versions",
+    )
 
     def __init__(self, index: int, position: int, empty: AssistantContent, delta_event: Any) -> None:
         self.index = index
@@ -35,7 +46,8 @@ class Block:
         self._preview = Preview()
         self.deltas: list[str] = []
         self.positions: list[int] = []  # of each delta
-        self.versions = [(position, empty)]  # all but its text
+        self.citations: list[tuple[int, Citation]] = []  # with their positions
+        self.versions = [(position, empty)]  # all but its text and citations
         self.held = ""  # the first half of a surrogate pair
         self._joined = 0, ""  # a count of deltas, and their sum
 
@@ -67,6 +79,9 @@ class Block:
         text = self.text(count if count and positions[count - 1] <= position else bisect_right(positions, position))
         if self.kind is ToolCall:
             return replaced(version, _raw_arguments=text, _arguments=None, _preview=self._preview)
+        if self.citations:
+            cited = tuple([citation for since, citation in self.citations if since <= position])
+            return replaced(version, text=text, citations=cited)
         return replaced(version, text=text) if self.kind is TextContent else replaced(version, thinking=text)
 
 
@@ -97,6 +112,10 @@ class Transcript:
 
     def change_block(self, block: Block, **changes: Any) -> None:
         block.versions.append((len(self.log) + 1, replaced(block.latest, **changes)))
+        self.log.append(block)
+
+    def cite(self, block: Block, citation: Citation) -> None:
+        block.citations.append((len(self.log) + 1, citation))
         self.log.append(block)
 
     def change_head(self, **changes: Any) -> None:

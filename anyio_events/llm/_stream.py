@@ -37,6 +37,13 @@ class AssistantMessageEventStream(EventStream[AssistantMessageEvent, AssistantMe
     For a model's reply, the result is set when :meth:`abort` returns on the event loop's thread. To fill a stream
     yourself, either write through :meth:`open_writer`, which keeps the protocol for you, or push ready-made events.
     Your producer can then still write while it is being cancelled, in a ``finally`` for instance.
+
+    Example::
+
+        async with stream("openai/gpt-5", "Hi") as events:
+            async for event in events:
+                print(event.type)
+        message = await events.result()
     """
 
     def __init__(self, *, max_buffer: float = DEFAULT_MAX_BUFFER) -> None:
@@ -112,7 +119,9 @@ class AssistantMessageEventStream(EventStream[AssistantMessageEvent, AssistantMe
             self.push(StartEvent(partial=self.partial))
         bare: ErrorEvent = end(MessageWriter(_NO_MODEL))
         why = {name: getattr(bare.error, name) for name in ("stop_reason", "error_message", "failure")}
-        return ErrorEvent(bare.reason, attrs.evolve(self.partial, **why))
+        message = self.partial
+        usage = message.usage if message.usage.total_tokens else bare.error.usage
+        return ErrorEvent(bare.reason, attrs.evolve(message, usage=usage, **why))
 
 
 class _TextDeltas:

@@ -16,6 +16,10 @@ TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 class Tool:
     """A tool, as a model sees it.
 
+    Example::
+
+        Tool("weather", "Look up the weather.", {"type": "object", "properties": {"city": {"type": "string"}}})
+
     Attributes:
         name: What the model calls it.
         description: What it does, and when to use it.

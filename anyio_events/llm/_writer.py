@@ -33,7 +33,7 @@ from ._json import encode_json, parse_model_json, refuse_infinity, valid_text
 from ._messages import AssistantMessage, Unfinished, now
 from ._models import Model
 from ._snapshots import Block, Transcript
-from ._usage import UsageTally
+from ._usage import Usage, UsageTally
 
 # For each kind of block, its start event and its delta event.
 _EVENTS: dict[type, tuple[Any, Any]] = {
@@ -42,7 +42,7 @@ _EVENTS: dict[type, tuple[Any, Any]] = {
     ToolCall: (ToolCallStartEvent, ToolCallDeltaEvent),
 }
 # These are never changed, so every reply and block can start from the same one.
-_NO_REPLY = AssistantMessage(stop_reason=None)
+_NO_REPLY = AssistantMessage(usage=Usage(uncounted=True), stop_reason=None)
 _NO_TEXT, _NO_THINKING = TextContent(""), ThinkingContent("")
 
 
@@ -52,6 +52,12 @@ class MessageWriter:
     A provider names each block by a *key* of its choice, such as the wire's index. Text and thinking start with
     their first non-empty delta. Writing another kind of block to a key ends the block that was there, and writing
     to a key whose block has ended starts a new one. After the terminal event, all calls are ignored.
+
+    Example::
+
+        writer.text(0, "Hello")
+        writer.set_usage(input=5, output=1)
+        writer.finish()
 
     Args:
         model: Whose reply it is.
@@ -180,8 +186,8 @@ class MessageWriter:
         block = self._latest.get(key)
         if block is None or block.kind is not TextContent:
             block = self._start(key, _NO_TEXT)
-        if isinstance(text := block.latest, TextContent) and not self.terminal:
-            self._transcript.change_block(block, citations=(*text.citations, _encodable(citation)))
+        if not self.terminal:
+            self._transcript.cite(block, _encodable(citation))
 
     def search(self, key: Hashable, queries: Iterable[str] = (), *, done: bool = False) -> None:
         """Tell of the vendor's web search ``key``: that it is under way, what for, or that it is ``done``.

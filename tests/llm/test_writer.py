@@ -31,7 +31,14 @@ def test_json_in_a_fence_is_the_value(form):
 
 
 @pytest.mark.parametrize(
-    "text", ["Sure!", '{"a": 1}', '```json\n{"a": "b"}\n```\nor\n```json\n{"a": "c"}\n```', '```\n{"a": "']
+    "text",
+    [
+        "Sure!",
+        '{"a": "cut ```{}```',
+        '{"a": 1}',
+        '```json\n{"a": "b"}\n```\nor\n```json\n{"a": "c"}\n```',
+        '```\n{"a": "',
+    ],
 )
 def test_a_whole_reply_that_does_not_fit_is_told_apart_and_goes_back_as_it_was(text):
     message = from_json(to_json(answer(text)), Message)
