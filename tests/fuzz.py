@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing of all that parses a server's bytes: ``python -m tests.fuzz [SECONDS [TARGET]]``.
+"""Coverage-guided fuzzing of all that parses bytes from the network: ``python -m tests.fuzz [SECONDS [TARGET]]``.
 
 Each target gets its input whole and in pieces. Both must give the same result, and only the declared errors.
 """
@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import zlib
+from functools import partial
 from pathlib import Path
 
 import atheris
@@ -16,11 +17,16 @@ with atheris.instrument_imports(include=["anyio_events", "anyio_events_providers
     import anyio
 
     from anyio_events import ReplyError
+    from anyio_events.asgi import parse_request
     from anyio_events.http import HttpError, Reply
     from anyio_events.http._decompress import decompressed
     from anyio_events.http._parser import ReplyParser
+    from anyio_events.http._proxy import Proxy
+    from anyio_events.http._request import Origin
+    from anyio_events.http._route import TunnelAnswer
     from anyio_events.provider import get_wire
     from anyio_events.testing import ScriptedReply, encode_reply
+    from tests.asgi.bodies import SEEDS as REQUESTS
 
     SSE, BEDROCK = get_wire("anthropic-messages"), get_wire("bedrock-converse-stream")
 
@@ -79,6 +85,25 @@ async def read_http(pieces):
     return reply.status, body
 
 
+def open_tunnel(pieces):
+    """True if it opened, False if the proxy has yet to say, or else whether the failure is worth a retry."""
+    answer = TunnelAnswer(Origin("https", "localhost", 443), Proxy(Origin("http", "localhost", 3128), "Basic c2VjcmV0"))
+    try:
+        return any(map(answer.feed, pieces))
+    except HttpError as error:
+        assert "the proxy localhost:3128" in str(error)
+        assert str(error).isprintable()
+        return error.kind, error.retryable
+
+
+def read_request(protocol, pieces):
+    """A web server joins a body's pieces, so this checks only that a bad one is refused with a reason."""
+    try:
+        parse_request(b"".join(pieces), protocol)
+    except ValueError as error:
+        assert str(error).encode()
+
+
 def _seeds():
     reply = ScriptedReply("one two", failure="overloaded")
     sse = b"".join(encode_reply("anthropic-messages", reply))
@@ -95,7 +120,13 @@ def _seeds():
             + b"transfer-encoding: chunked\r\n\r\n2;x\r\nok\r\n0\r\na: b\r\n\r\n",
             head + b"content-encoding: gzip\r\ncontent-length: %d\r\n\r\n%b" % (len(packed), packed),
             head + b"content-encoding: deflate\r\n\r\n" + zlib.compress(b"ok"),
+            head + b"x: folded\r\n line\r\ncontent-length: 2\r\ncontent-length: 2\r\n\r\nok",
         ],
+        "proxy": [
+            b"HTTP/1.0 200 Connection established\r\nProxy-agent: a\r\n\r\n",
+            b"HTTP/1.1 100 Continue\n\nHTTP/1.1 407 No\r\nproxy-authenticate: Basic\r\n realm\r\n\r\n<html>",
+        ],
+        **REQUESTS,
     }
 
 
@@ -104,6 +135,8 @@ TARGETS = {
     "bedrock": (bytes, lambda pieces: frame(BEDROCK, pieces)),
     "bedrock-frame": (with_checksums, lambda pieces: frame(BEDROCK, pieces)),
     "transport": (bytes, lambda pieces: anyio.run(read_http, pieces)),
+    "proxy": (bytes, open_tunnel),
+    **{protocol: (bytes, partial(read_request, protocol)) for protocol in REQUESTS},
 }
 
 

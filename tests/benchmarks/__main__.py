@@ -5,7 +5,9 @@ import os
 import platform
 import re
 import subprocess
+import sys
 import time
+import traceback
 from importlib.metadata import version
 from pathlib import Path
 
@@ -61,7 +63,11 @@ def main():
     with open_lab(arguments.quick) as lab:
         for name in arguments.workloads or WORKLOADS:
             start = time.monotonic()
-            WORKLOADS[name](lab, report)
+            try:
+                WORKLOADS[name](lab, report)
+            except Exception:  # The other workloads' figures are still worth having.
+                traceback.print_exc()
+                report.failed.append(name)
             print(f"\n({name} took {time.monotonic() - start:.0f} seconds)")
     if report.ratios:
         report.summarize()
@@ -71,6 +77,8 @@ def main():
             from .chart import draw
 
             draw(report.bars, _PAGE.with_suffix(".svg"))
+    if report.failed:
+        sys.exit(f"These workloads failed: {', '.join(report.failed)}.")
 
 
 if __name__ == "__main__":

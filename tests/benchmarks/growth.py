@@ -1,6 +1,6 @@
 """Our other interfaces, at a usual size and at ten times that. None may grow faster than its work."""
 
-from .jobs import ANTHROPIC, Job
+from .jobs import ANTHROPIC, RESPONSES, Job
 from .lab import OURS, TRIO
 from .report import Target
 
@@ -25,12 +25,32 @@ def _history(use):
     return jobs, lambda job: job.history
 
 
+def _sized(use, reply, field, usual, api=ANTHROPIC):
+    """Jobs whose work is in proportion to one of their fields."""
+    job = Job(api, reply, 10, use)
+    return [job._replace(**{field: size}) for size in (usual, 10 * usual)], lambda job: getattr(job, field)
+
+
 _CASES = {
     "`client.stream`, a delta": _reply("deltas"),
     "`stream` function, a delta": _reply("module function"),
     "`complete`, a delta": _reply("complete"),
     "`complete`, then `EventStream`, a delta": _reply("EventStream"),
     "relay and its reader, a delta": _reply("relay"),
+    "Vercel's protocol, a delta": _reply("vercel"),
+    "AG-UI, a delta": _reply("ag-ui"),
+    "`text_deltas()`, a delta": _reply("text_deltas"),
+    "preview of a string, a delta": _reply("arguments", "call"),
+    "preview of a list, a delta": _reply("arguments", "list"),
+    "`FallbackModel`, a delta": _reply("fallback"),
+    "transform into sentences, a delta": _reply("transform"),
+    "`tee`, a delta": _reply("tee"),
+    "`merge` of two, a delta of each": _reply("merge"),
+    "sync API, a delta": _reply("sync"),
+    "tracing, a delta": _reply("tracing"),
+    "`LimitedModel`, a queued reply": _sized("queue", "text", "queued", 100),
+    "approvals, a call": _sized("approvals", "calls", "size", 100),
+    "a PDF, a megabyte": _sized("file", "text", "megabytes", 2, RESPONSES),
     "agent, a delta": _reply("agent"),
     "harness, a delta": _reply("harness"),
     "many blocks, a delta": _reply("deltas", "blocks"),
@@ -42,7 +62,7 @@ _CASES = {
 
 
 def interfaces(lab, report):
-    """The module functions, complete, the agent, the harness, the relay, the JSON form and EventStream."""
+    """Every other interface, at its usual size and at ten times that."""
     rows = {}
     for label, (jobs, work) in _CASES.items():
         rows[label] = row = {}

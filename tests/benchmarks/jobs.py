@@ -33,6 +33,8 @@ class Job(NamedTuple):
         count: How many requests each stream makes, one after another.
         streams: How many run at once.
         history: How many past messages are sent, with a tenth as many tools.
+        queued: How many replies are asked for at once, behind a limit.
+        megabytes: The size of a file that is sent.
         tls: Whether to use the server's TLS port.
         proxy: The URL of a proxy to go through.
         url: The base URL, which the runner fills in.
@@ -46,6 +48,8 @@ class Job(NamedTuple):
     count: int = 1
     streams: int = 1
     history: int = 0
+    queued: int = 0
+    megabytes: int = 0
     tls: bool = False
     proxy: str = ""
     url: str = ""

@@ -109,6 +109,7 @@ class Lab:
         for_node = {"name": MODELS[job.api], "prompt": job.prompt, "warmUpPrompt": job.warm_up_prompt}
         print(json.dumps({"job": job._replace(url=self.url(job))._asdict(), **for_node}), file=worker.stdin, flush=True)
         if not (line := worker.stdout.readline()):
+            del self._workers[name]
             raise RuntimeError(f"{name} failed on {job}")
         sample = json.loads(line)
         if [*map(json.loads, sample["distinct"])] != [expected] or sample["count"] != job.count * job.streams:

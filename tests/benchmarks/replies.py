@@ -48,6 +48,10 @@ def make_reply(kind, size, marks=0):
             return ScriptedReply(_rows(size), usage=_USAGE, delta_size=10)
         case "count":
             content = f"{marks} marks. {_text(_ENGLISH, size)}"
+        case "calls" if marks:
+            content = f"{marks} results."
+        case "calls":
+            content = [ToolCall(f"call_{n}", "look_up", {"city": f"City {n}"}) for n in range(size)]
         case "turns":
             content = [f"Turn {marks + 1}. {_text(_ENGLISH, 20)}"]
             if marks + 1 < size:
@@ -58,6 +62,8 @@ def make_reply(kind, size, marks=0):
 def expected_result(job):
     if job.reply == "turns":
         replies = [make_reply("turns", job.size, turn) for turn in range(job.size)]
+    elif job.reply == "calls":
+        replies = [make_reply("calls", job.size, marks) for marks in (0, job.size)]
     else:
         replies = [make_reply(job.reply, job.size, len(job.past_messages() + job.tools()))]
     blocks = [block for reply in replies for block in reply.content]

@@ -35,6 +35,7 @@ class Report:
     def __init__(self):
         self.ratios = {}  # by target, and then by case
         self.bars = {}  # for the chart: by label, the peer's cost over ours
+        self.failed = []  # the names of workloads
         self._sections = {}
 
     def check(self, target, case, ratio):
@@ -53,7 +54,7 @@ class Report:
         self.section(title, _markdown(["", *names], [[label, *map(row.get, names)] for label, row in rows.items()]))
 
     def summarize(self):
-        rows, misses = [], []
+        rows, misses = [], [f"- The workload `{name}` failed to run." for name in self.failed]
         for target, ratios in sorted(self.ratios.items(), key=lambda item: item[0] == _TRIO):
             bound = f"{'at most' if target.at_most else 'at least'} {target.bound:.3g}×"
             ends = sorted({min(ratios.values()), max(ratios.values())})
