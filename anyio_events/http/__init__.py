@@ -1,9 +1,8 @@
 """POST a request and stream its reply. Private to the client; knows nothing of models or events."""
 
-from ..core import run_to_the_end
 from ._closing import unwind
 from ._errors import HttpError
 from ._http import CONNECT_TIMEOUT, Http
 from ._reply import Reply
 
-__all__ = ["CONNECT_TIMEOUT", "Http", "HttpError", "Reply", "run_to_the_end", "unwind"]
+__all__ = ["CONNECT_TIMEOUT", "Http", "HttpError", "Reply", "unwind"]

@@ -8,6 +8,7 @@ import socket
 
 import anyio
 
+from ..core import uninterruptible
 from ._threads import in_thread
 
 _HEAD_START = 0.25  # seconds that one address gets before the next is tried too
@@ -33,31 +34,39 @@ async def dial(host: str, port: int) -> socket.socket:
     if len(addresses) == 1:
         return await _connect(addresses[0], port)
 
-    connected: list[socket.socket] = []
-    errors: list[OSError] = []
-
-    async def attempt(address: _Address, failed: anyio.Event) -> None:
-        try:
-            connected.append(await _connect(address, port))
-        except OSError as error:
-            errors.append(error)
-            failed.set()
-        else:
-            attempts.cancel_scope.cancel()
-
+    race = _Race(port)
     try:
         async with anyio.create_task_group() as attempts:
             for address in addresses:
                 failed = anyio.Event()
-                attempts.start_soon(attempt, address, failed)
+                attempts.start_soon(race.attempt, address, failed, attempts.cancel_scope)
                 with anyio.move_on_after(_HEAD_START):
                     await failed.wait()
-        if connected:
-            return connected.pop(0)
-        raise OSError("; ".join(dict.fromkeys(map(str, errors))) or "the host has no address")
+        if race.connected:
+            return race.connected.pop(0)
+        raise OSError("; ".join(dict.fromkeys(race.errors)) or "the host has no address")
     finally:
-        for loser in connected:
+        for loser in race.connected:
             loser.close()
+
+
+class _Race:
+    """What became of the attempts to connect to one host."""
+
+    def __init__(self, port: int) -> None:
+        self.connected: list[socket.socket] = []
+        self.errors: list[str] = []
+        self._port = port
+
+    @uninterruptible
+    async def attempt(self, address: _Address, failed: anyio.Event, all_attempts: anyio.CancelScope) -> None:
+        try:
+            self.connected.append(await _connect(address, self._port))
+        except OSError as error:
+            self.errors.append(str(error))
+            failed.set()
+        else:
+            all_attempts.cancel()
 
 
 async def _resolve(host: str, port: int) -> list[_Address]:

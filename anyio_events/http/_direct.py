@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 import anyio
 from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 
+from ..core import uninterruptible
 from ._connection import Connection
 from ._parser import ReplyParser
 from ._pool import Pool
@@ -63,17 +64,9 @@ class DirectReply(Reply):
 
     async def _upload_while_listening(self, body: bytes, on_sent: Callable[[], None]) -> None:
         """Send what follows the body's first slice, unless the server answers early and stops reading."""
-        connection, parser = self._connection, self._parser
-
-        async def listen() -> None:
-            while not (parser.complete or parser.error or (parser.head and parser.head.status >= 300)):
-                if len(parser.body) > _MAX_PIECES_DURING_UPLOAD:
-                    return
-                await connection.watch(self._receive)
-            group.cancel_scope.cancel()
-
+        connection = self._connection
         async with anyio.create_task_group() as group:
-            group.start_soon(listen)
+            group.start_soon(self._listen_for_early_answer, group.cancel_scope)
             with contextlib.suppress(OSError):
                 await connection.flush(on_sent)
                 for start in range(_UPLOAD_SLICE, len(body), _UPLOAD_SLICE):
@@ -83,6 +76,15 @@ class DirectReply(Reply):
                     await connection.flush(on_sent)
                 self._uploaded = True
             group.cancel_scope.cancel()
+
+    @uninterruptible
+    async def _listen_for_early_answer(self, upload: anyio.CancelScope) -> None:
+        parser = self._parser
+        while not (parser.complete or parser.error or (parser.head and parser.head.status >= 300)):
+            if len(parser.body) > _MAX_PIECES_DURING_UPLOAD:
+                return  # A success is streaming already. The rest can wait in the kernel until someone reads it.
+            await self._connection.watch(self._receive)
+        upload.cancel()
 
     def _receive(self) -> bool:
         """Give the parser what has arrived. As a watch's handler, it asks for no second read."""

@@ -107,7 +107,7 @@ class TunnelAnswer:
 def proxy_refusal(origin: Origin, proxy: Proxy, status: int) -> HttpError:
     # The proxy's own words are left out, since they may quote its credentials.
     message = f"{proxy} did not connect us to {origin}: HTTP {status}"
-    if status == 407:
+    if status in (401, 407):  # tinyproxy answers a wrong password with 401
         advice = "it refused the" if proxy.credentials else "it needs a"
         message += f"; {advice} user name and password in its URL"
     return HttpError(message, retryable=status >= 500 or status in (408, 429))

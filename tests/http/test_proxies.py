@@ -175,6 +175,10 @@ class TestTinyproxy:
             assert (await fetch(http, server.url))[1] == b"ok"
         assert len(server.requests) == 30
 
+    async def test_a_wrong_password(self, http, tinyproxy, monkeypatch):
+        monkeypatch.setenv("HTTPS_PROXY", tinyproxy.replace("secret", SECRET))
+        assert "it refused the user name and password" in str(await refusal(http, "https://127.0.0.1:1/"))
+
     async def test_no_credentials(self, serve, http, tinyproxy, monkeypatch):
         monkeypatch.setenv("ALL_PROXY", tinyproxy.replace("me:secret@", ""))
         error = await refusal(http, serve(always(OK)).url)
