@@ -150,7 +150,7 @@ class Exchange:
         return Outgoing(outgoing.base_url, outgoing.path, {header: value, **outgoing.headers}, outgoing.parts, key)
 
     async def _send(self, outgoing: Outgoing, writer: MessageWriter, watchdog: Watchdog) -> None:
-        reply = await self._transport.http.post(outgoing.url, outgoing.headers, outgoing.body, watchdog.feed)
+        reply = await self._transport.http.post(outgoing.url, outgoing.headers, outgoing.parts, watchdog.feed)
         try:
             watchdog.feed()
             writer.set_request_id(request_id(reply.headers))

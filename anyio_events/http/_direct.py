@@ -3,7 +3,7 @@
 import contextlib
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import anyio
 from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
@@ -38,19 +38,19 @@ class DirectReply(Reply):
     def finished(self) -> bool:
         return self._parser.complete and not self._parser.body
 
-    async def start(self, head: bytes, body: bytes, on_sent: Callable[[], None]) -> None:
-        """Send the request and wait for the reply's head. A failure or a cancellation closes the connection."""
+    async def start(self, request: Sequence[bytes], on_sent: Callable[[], None]) -> None:
+        """Send the pieces of a request, and wait for the reply's head. A failure or a cancel closes the connection."""
         parser = self._parser
         try:
-            try:
-                all_taken = self._connection.send_nowait(head + body[:_UPLOAD_SLICE])
-            except OSError:
-                pass  # The server may have said why it hung up; if not, reading fails too.
+            # After an error in sending, read anyway: the server may have said why it hung up. If not, that fails too.
+            if sum(map(len, request)) > _UPLOAD_SLICE:
+                await self._upload_while_listening(_in_slices(request), on_sent)
             else:
-                on_sent()
-                self._uploaded = all_taken and len(body) <= _UPLOAD_SLICE
-                if not self._uploaded:
-                    await self._upload_while_listening(body, on_sent)
+                with contextlib.suppress(OSError):
+                    self._uploaded = self._connection.send_nowait(b"".join(request))
+                    on_sent()
+                    if not self._uploaded:
+                        await self._upload_while_listening((), on_sent)
             self._connection.acknowledge_promptly()
             while parser.head is None:
                 if parser.error:
@@ -62,16 +62,16 @@ class DirectReply(Reply):
             raise
         self.status, self.headers, _ = parser.head
 
-    async def _upload_while_listening(self, body: bytes, on_sent: Callable[[], None]) -> None:
-        """Send what follows the body's first slice, unless the server answers early and stops reading."""
+    async def _upload_while_listening(self, slices: Iterable[bytes], on_sent: Callable[[], None]) -> None:
+        """Send what is still unsent, and then ``slices``, unless the server answers early and stops reading."""
         connection = self._connection
         async with anyio.create_task_group() as group:
             group.start_soon(self._listen_for_early_answer, group.cancel_scope)
             with contextlib.suppress(OSError):
                 await connection.flush(on_sent)
-                for start in range(_UPLOAD_SLICE, len(body), _UPLOAD_SLICE):
+                for data in slices:
                     await checkpoint()
-                    connection.send_nowait(body[start : start + _UPLOAD_SLICE])
+                    connection.send_nowait(data)
                     on_sent()
                     await connection.flush(on_sent)
                 self._uploaded = True
@@ -143,6 +143,22 @@ class DirectReply(Reply):
             connection.close()
             parser.feed_end(ConnectionAbortedError("the reply was closed"))
         parser.release()
+
+
+def _in_slices(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes, with large pieces cut up and small ones joined."""
+    pending: list[memoryview] = []
+    size = 0
+    for piece in pieces:
+        view = memoryview(piece)
+        for start in range(0, len(view), _UPLOAD_SLICE):
+            pending.append(view[start : start + _UPLOAD_SLICE])
+            size += len(pending[-1])
+            if size >= _UPLOAD_SLICE:
+                yield b"".join(pending)
+                pending, size = [], 0
+    if pending:
+        yield b"".join(pending)
 
 
 def _seconds_to_keep(headers: Mapping[str, str]) -> float:

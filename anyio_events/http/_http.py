@@ -2,7 +2,7 @@
 
 import ssl
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from anyio.lowlevel import checkpoint_if_cancelled
@@ -52,7 +52,11 @@ class Http:
         self._close_pool = weakref.finalize(self, self._pool.close)
 
     async def post(
-        self, url: str, headers: Mapping[str, str], body: bytes, on_sent: Callable[[], None] = lambda: None
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes | Sequence[bytes],
+        on_sent: Callable[[], None] = lambda: None,
     ) -> Reply:
         """Send a request, and return when the reply's head has arrived. Cancelling it closes the connection.
 
@@ -62,21 +66,22 @@ class Http:
         Args:
             url: An http or https URL.
             headers: By lower-case name.
-            body: The whole body.
+            body: The whole body, or its pieces, so that a large file in it need not be copied.
             on_sent: Called whenever more of the request has left.
 
         Raises:
             HttpError: The request is not valid, or no reply came.
         """
         target = parse_url(url)
-        fields = build_headers(target, headers, body)
+        pieces = [body] if isinstance(body, bytes) else body
+        fields = build_headers(target, headers, sum(map(len, pieces)))
         if self._client is not None:
-            return await post_with_client(self._client, target, fields, body, on_sent, self._connect_timeout)
+            return await post_with_client(self._client, target, fields, pieces, on_sent, self._connect_timeout)
         proxy = self._proxies.find(target.origin)
         route = Route(target.origin, proxy)
         if proxy is not None and proxy.socks_url:
             context, timeout = self._ssl_context, self._connect_timeout
-            return await post_through_socks(route, proxy.socks_url, context, target, fields, body, on_sent, timeout)
+            return await post_through_socks(route, proxy.socks_url, context, target, fields, pieces, on_sent, timeout)
 
         await checkpoint_if_cancelled()
         pool = self._pool
@@ -85,7 +90,7 @@ class Http:
             connection = None
         connection = connection or await connect(route, self._ssl_context, self._connect_timeout)
         reply = DirectReply(connection, route, pool)
-        await reply.start(route.encode_post(target, fields), body, on_sent)
+        await reply.start([route.encode_post(target, fields), *pieces], on_sent)
         if reply.status == 407 and proxy is not None and route.forwarded:
             await reply.aclose()
             raise proxy_refusal(target.origin, proxy, reply.status)

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import math
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 import anyio
@@ -30,14 +30,15 @@ async def post_with_client(
     client: Any,
     url: Url,
     headers: Mapping[str, str],
-    body: bytes,
+    body: Sequence[bytes],
     on_sent: Callable[[], None],
     connect_timeout: float | None,
 ) -> Reply:
     # The client's other timeouts (5 seconds by default) would cut off a model that thinks.
     timeout = (client.timeout.connect or connect_timeout, None, None, None)
+    content = b"".join(body)  # The client's hooks and authentication expect it whole.
     try:
-        request = client.build_request("POST", str(url), headers=headers, content=body, timeout=timeout)
+        request = client.build_request("POST", str(url), headers=headers, content=content, timeout=timeout)
     except UnicodeError:
         raise HttpError("http_client holds a cookie that is not ASCII", "invalid_request") from None
     send = functools.partial(client.send, stream=True, follow_redirects=False)
@@ -50,7 +51,7 @@ async def post_through_socks(
     context: ssl.SSLContext | None,
     url: Url,
     headers: Mapping[str, str],
-    body: bytes,
+    body: Sequence[bytes],
     on_sent: Callable[[], None],
     connect_timeout: float | None,
 ) -> Reply:
@@ -64,7 +65,7 @@ async def post_through_socks(
         transport = httpx.AsyncHTTPTransport(proxy=proxy_url, verify=context)
     except ImportError:
         raise HttpError("a SOCKS proxy needs: pip install 'httpx[socks]'", "invalid_request") from None
-    request = httpx.Request("POST", str(url), headers=headers, content=body)
+    request = httpx.Request("POST", str(url), headers=headers, content=b"".join(body))
 
     def connected_and_sent() -> None:
         connecting.deadline = math.inf

@@ -87,7 +87,7 @@ def _ascii_host(host: str) -> str:
     return idna.encode(host, uts46=True).decode()
 
 
-def build_headers(url: Url, given: Mapping[str, str], body: bytes) -> dict[str, str]:
+def build_headers(url: Url, given: Mapping[str, str], body_size: int) -> dict[str, str]:
     # A compressing server may hold events back, so ask for no compression.
     headers = {"host": url.authority, "accept-encoding": "identity"}
     if url.credentials:
@@ -99,7 +99,7 @@ def build_headers(url: Url, given: Mapping[str, str], body: bytes) -> dict[str, 
             message = f"the value of the header {name!r} holds a newline, a control character or non-ASCII text"
             raise HttpError(message, "invalid_request")
         headers[name] = value.strip()
-    headers["content-length"] = str(len(body))
+    headers["content-length"] = str(body_size)
     headers.pop("transfer-encoding", None)
     return headers
 

@@ -49,6 +49,15 @@ async def test_framings(routed, sent):
     assert "x-early" not in reply.headers
 
 
+@pytest.mark.parametrize("sizes", [[], [3, 0, 5], [200_000] * 3, [7, 900_000, 0, 262_144, 9]])
+async def test_a_body_in_pieces(serve, http, sizes):
+    pieces = [random.Random(number).randbytes(size) for number, size in enumerate(sizes)]
+    server = serve(always(OK))
+    for _ in range(2):
+        await fetch(http, server.url, body=pieces)
+    assert ([request["body"] for request in server.requests], server.accepted) == ([b"".join(pieces)] * 2, 1)
+
+
 async def test_a_folded_header(routed):
     server, http = routed(always(sized(b"ok", b"x-long: one", b"  two", b"\tthree", b"x-next: 1")))
     reply, _ = await fetch(http, server.url)
