@@ -1,10 +1,11 @@
-"""Well-formed JSON of the wrong shape is the server's fault, never a bug of ours, on either of OpenAI's wires."""
+"""Well-formed JSON of the wrong shape is the server's fault, never a bug of ours, on OpenAI's and Google's wires."""
 
 import json
 import random
 
 import pytest
 
+from tests.wires.google import support as google
 from tests.wires.openai_responses.support import (
     added,
     done,
@@ -22,16 +23,26 @@ from .support import call, chunk, next_request, sse
 pytestmark = pytest.mark.anyio
 
 _USAGE = {"total_tokens": 3, "prompt_tokens": 2, "prompt_tokens_details": {"cached_tokens": 1}, "cost": 1}
+_LINK = {"type": "url_citation", "url": "u", "title": "t", "start_index": 0, "end_index": 1}
+_GROUNDING = {
+    "webSearchQueries": ["q"],
+    "groundingChunks": [{"web": {"uri": "u"}}, {"retrievedContext": {"text": "t", "pageNumber": 1}}],
+    "groundingSupports": [{"segment": {"startIndex": 0, "endIndex": 1, "text": "a"}, "groundingChunkIndices": [0]}],
+}
 _ITEMS = [
     reasoning("a", encrypted_content="x"),
     web_search(),
-    message("a"),
+    {**message(), "content": [{"type": "output_text", "text": "a", "annotations": [_LINK]}]},
+    {"type": "custom_tool_call", "id": "c", "call_id": "2", "name": "f", "input": "a"},
+    {"type": "apply_patch_call", "id": "p", "call_id": "3", "status": "completed", "operation": {"type": "delete_file", "path": "a"}},
     function_call("{}", caller={"type": "direct"}),
 ]
 REPLIES = {
     "openai-completions": [
         chunk(reasoning="a", reasoning_details=[{"type": "reasoning.text", "text": "a", "index": 0, "signature": "s"}]),
         chunk(content=[{"type": "thinking", "thinking": [{"text": "a"}]}, {"type": "text", "text": "a"}]),
+        chunk(annotations=[_LINK], executed_tools=[{"type": "search", "arguments": '{"query":"q"}'}]),
+        chunk() | {"citations": ["u"], "search_results": [{"url": "u"}], "web_search": [{"link": "v"}]},
         call(0, "1", "f", "{"),
         call(0, None, None, "}"),
         chunk("stop") | {"usage": _USAGE},
@@ -40,7 +51,14 @@ REPLIES = {
         *[frame(item, index) for index, item in enumerate(_ITEMS) for frame in (added, done)],
         event("output_text.delta", 5, delta="a"),
         event("content_part.done", 5, content_index=0, part={"type": "output_text", "text": "a"}),
+        event("output_text.annotation.added", 5, content_index=0, annotation_index=0, annotation=_LINK),
+        event("custom_tool_call_input.delta", 3, delta="a"),
         ending(*_ITEMS),
+    ],
+    "google-generative-ai": [
+        google.chunk({"toolCall": {"toolType": "GOOGLE_SEARCH_WEB", "id": "1", "args": {"queries": ["q"]}}}),
+        google.chunk({"text": "a"}, candidate={"citationMetadata": {"citations": [{"uri": "u", "endIndex": 1}]}}),
+        google.chunk(google.call(args={"a": 1}), stop="STOP", candidate={"groundingMetadata": _GROUNDING}),
     ],
 }
 _ODD = [None, "", "x", "\ud83d", 0, -1, 1.5, True, [], [None], [[1]], {}, {"type": []}, "reasoning", "message"]

@@ -37,6 +37,11 @@ async def test_text_that_was_held_back_keeps_its_pieces_and_its_place():
     assert deltas(events) == ["\n", "<", "{}"]
 
 
+async def test_text_that_was_held_back_survives_a_cut():
+    message = await decode(MODEL, sse(chunk(content="<thi")))
+    assert (message.text, message.failure.kind) == ("<thi", "truncated")
+
+
 async def test_a_quirk_leaves_the_tags_in_the_text():
     model = plain_model(MODEL.api, quirks={"think_tags": False})
     assert (await decode(model, reply("<think>a</think>b"))).text == "<think>a</think>b"

@@ -1,0 +1,90 @@
+"""Custom tools and apply_patch, which the caller runs."""
+
+import pytest
+from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
+
+from anyio_events import Context, Tool, ToolResultMessage
+from tests.wires.openai_chat.sdk_types import check_type
+from tests.wires.openai_chat.support import sse
+from tests.wires.support import decode, exchange, plain_model, request_body
+
+from .rules import check_request
+from .support import MODEL, added, done, ending, event
+
+pytestmark = pytest.mark.anyio
+
+GRAMMAR = {"type": "grammar", "syntax": "regex", "definition": ".*"}
+SQL = Tool("sql", "Runs SQL.", {"properties": {"query": {}}}, native={MODEL.api: {"type": "custom", "format": GRAMMAR}})
+PATCH = Tool("patch", "Edits.", {"type": "object"}, native={MODEL.api: {"type": "apply_patch"}})
+CONTEXT = Context("Hi", tools=[SQL, PATCH])
+TEXT = '+"a"\n\\🦉'
+PIECES = ['+"a', '"\n\\\ud83e', "\udd89"]
+
+
+def custom(text):
+    return {"type": "custom_tool_call", "id": "ctc_1", "call_id": "1", "name": "sql", "input": text}
+
+
+def patch(diff=None):
+    operation = {"type": "delete_file"} if diff is None else {"type": "create_file", "diff": diff}
+    return {"type": "apply_patch_call", "id": "apc_1", "call_id": "1", "status": "completed", "operation": {**operation, "path": "a"}}
+
+
+def streamed(item, family, pieces=PIECES):
+    return [added(item("")), *[event(f"{family}.delta", delta=piece) for piece in pieces]]
+
+
+async def checked(context, model=MODEL, **settings):
+    body = await request_body(model, context, **settings)
+    check_request(body)
+    check_type(body, ResponseCreateParamsStreaming)
+    return body
+
+
+async def test_they_are_declared_in_openais_form_and_as_functions_elsewhere():
+    body = await checked(CONTEXT, tool_choice="sql")
+    assert body["tools"] == [{"type": "custom", "name": "sql", "description": "Runs SQL.", "format": GRAMMAR}, {"type": "apply_patch"}]
+    assert body["tool_choice"] == {"type": "custom", "name": "sql"}
+    assert (await checked(CONTEXT, tool_choice="patch"))["tool_choice"] == {"type": "apply_patch"}
+    body = await checked(CONTEXT, plain_model(MODEL.api, quirks={"custom_tools": False}))
+    assert [tool["type"] for tool in body["tools"]] == ["function", "function"]
+
+
+@pytest.mark.parametrize(
+    ("before", "item", "name", "arguments"),
+    [
+        (streamed(custom, "custom_tool_call_input"), custom(TEXT), "sql", {"query": TEXT}),
+        (streamed(custom, "custom_tool_call_input", PIECES[:1]), custom(TEXT), "sql", {"query": TEXT}),
+        ([], custom(""), "sql", {"query": ""}),
+        (streamed(patch, "apply_patch_call_operation_diff"), patch(TEXT), "patch", patch(TEXT)["operation"]),
+        ([], patch(), "patch", patch()["operation"]),
+    ],
+)
+async def test_a_call_is_like_any_other_and_goes_back_as_it_came(before, item, name, arguments):
+    reply = await decode(MODEL, sse(*before, done(item), ending(item)), context=CONTEXT)
+    assert (reply.stop_reason, [(call.name, call.arguments) for call in reply.tool_calls]) == ("toolUse", [(name, arguments)])
+
+    history = Context(["Hi", reply, ToolResultMessage("1", name, "No.", is_error=True)], tools=CONTEXT.tools)
+    _, call, result = (await checked(history))["input"]
+    status = {"status": "failed"} if name == "patch" else {}
+    assert (call, result) == (item, {"type": f"{item['type']}_output", "call_id": "1", "output": "No.", **status})
+    assert (await checked(history, plain_model(MODEL.api, "other")))["input"][1]["type"] == "function_call"
+
+
+@pytest.mark.parametrize("end", [[], [ending(status="incomplete")], [done({**custom(TEXT), "status": "incomplete"})], [done(custom("x"))]])
+async def test_a_call_that_was_cut_is_never_whole(end):
+    reply = await decode(MODEL, sse(*streamed(custom, "custom_tool_call_input"), *end), context=CONTEXT)
+    assert [(call.complete, call.arguments) for call in reply.content] == [(False, {"query": TEXT})]
+
+
+async def test_a_custom_call_that_the_server_ran_is_not_ours():
+    model = plain_model(MODEL.api, quirks={"custom_tools": False})
+    reply = await decode(model, sse(*streamed(custom, "custom_tool_call_input"), done(custom(TEXT)), ending()))
+    assert (reply.stop_reason, reply.content) == ("stop", ())
+
+
+@pytest.mark.parametrize("kind", ["custom", "computer"])
+async def test_a_declaration_that_cannot_work_is_refused(kind):
+    tool = Tool("t", "", {"properties": {"a": {}, "b": {}}}, native={MODEL.api: {"type": kind}})
+    events, request = await exchange(MODEL, context=Context("Hi", tools=[tool]))
+    assert (request, events[-1].error.failure.kind) == (None, "invalid_request")
