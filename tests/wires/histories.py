@@ -7,8 +7,8 @@ from anyio_events import (
     Citation,
     Context,
     FileContent,
-    Search,
     ImageContent,
+    Search,
     TextContent,
     ThinkingContent,
     Tool,
@@ -38,7 +38,9 @@ _texts = st.sampled_from(["", " \n", "hello", "trailing space ", "naïve 🦉", 
 _ids = st.sampled_from(["", "a", "call_1", "call_1|fc_1", "abcdefghi", "x" * 100, "has space", "ü:1", "functions.f:0"])
 _signatures = st.sampled_from([None, "c2lnbmF0dXJl"])
 _user_content = st.lists(_texts | st.just(ImageContent(b"\x89PNG", "image/png")) | st.sampled_from(FILES), max_size=3)
-_citations = st.sampled_from([(), (Citation(url="https://example.com", title="A", start=0, end=1), Citation(document=0))])
+_citations = st.sampled_from(
+    [(), (Citation(url="https://example.com", title="A", start=0, end=1), Citation(document=0))]
+)
 _names = st.sampled_from(["lookup", "lookup", "made up.name", ""])
 _blocks = st.one_of(
     st.builds(TextContent, _texts, _signatures, citations=_citations),

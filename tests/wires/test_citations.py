@@ -37,7 +37,14 @@ def in_chat(events):
 def in_responses(events):
     items = [event["item"] for event in events if event["type"] == "response.output_item.done"]
     return [
-        (each.get("url"), part["text"][each["start_index"] : each["end_index"]] if each.get("end_index") else "" if "index" in each else None)
+        (
+            each.get("url"),
+            part["text"][each["start_index"] : each["end_index"]]
+            if each.get("end_index")
+            else ""
+            if "index" in each
+            else None,
+        )
         for item in items
         for part in item.get("content") or ()
         for each in part.get("annotations") or ()
@@ -74,7 +81,10 @@ def link(url, start, end):
 
 
 def annotated(*parts):
-    return {**message(), "content": [{"type": "output_text", "text": text, "annotations": each} for text, each in parts]}
+    return {
+        **message(),
+        "content": [{"type": "output_text", "text": text, "annotations": each} for text, each in parts],
+    }
 
 
 TWO_PARTS = annotated(("é🦉 one.", [link(A, 3, 6)]), (" two", [link(B, 1, 4)]))

@@ -42,15 +42,23 @@ def _replies(api):
             anthropic.stop(2),
         ), anthropic.reply(*anthropic.call(0, "{}"), reason="tool_use")
     if api == "openai-completions":
-        return chat.sse(chat.chunk("stop", content="Hi") | {"citations": [url]}), chat.sse(chat.call(0, "1", "lookup", "{}"))
+        return chat.sse(chat.chunk("stop", content="Hi") | {"citations": [url]}), chat.sse(
+            chat.call(0, "1", "lookup", "{}")
+        )
     if api == "openai-responses":
         text = responses.message("Hi")
-        text["content"][0]["annotations"] = [{"type": "url_citation", "url": url, "title": "T", "start_index": 0, "end_index": 2}]
+        text["content"][0]["annotations"] = [
+            {"type": "url_citation", "url": url, "title": "T", "start_index": 0, "end_index": 2}
+        ]
         thought = responses.reasoning("Hm", encrypted_content="x")
-        return chat.sse(responses.ending(thought, responses.web_search(), text)), chat.sse(responses.ending(thought, responses.function_call("{}")))
+        return chat.sse(responses.ending(thought, responses.web_search(), text)), chat.sse(
+            responses.ending(thought, responses.function_call("{}"))
+        )
     if api == "google-generative-ai":
         metadata = {"groundingChunks": [{"web": {"uri": url}}], "webSearchQueries": ["q"]}
-        return google.sse(google.chunk({"text": "Hi"}, candidate={"groundingMetadata": metadata})), google.sse(google.chunk(google.call()))
+        return google.sse(google.chunk({"text": "Hi"}, candidate={"groundingMetadata": metadata})), google.sse(
+            google.chunk(google.call())
+        )
     cited = bedrock.delta(0, text="Hi") + bedrock.delta(0, citation={"title": "T", "location": {"web": {"url": url}}})
     return bedrock.reply(cited, bedrock.stop(0)), bedrock.reply(bedrock.call(0, "{}"), reason="tool_use")
 

@@ -46,7 +46,11 @@ async def sent(api, history, **quirks):
         (None, PDF_ID, {"type": "file", "file": {"file_id": "files/1"}}),
         (None, PNG_AT, {"type": "image_url", "image_url": {"url": PNG_AT.url}}),
         (None, AUDIO, {"type": "input_audio", "input_audio": {"data": encoded(AUDIO), "format": "mp3"}}),
-        (None, FileContent(b"abc", "audio/x-wav"), {"type": "input_audio", "input_audio": {"data": "YWJj", "format": "wav"}}),
+        (
+            None,
+            FileContent(b"abc", "audio/x-wav"),
+            {"type": "input_audio", "input_audio": {"data": "YWJj", "format": "wav"}},
+        ),
         ("openrouter", PDF_AT, {"type": "file", "file": {"filename": "a.pdf", "file_data": PDF_AT.url}}),
         ("openrouter", VIDEO, {"type": "video_url", "video_url": {"url": data_url(VIDEO)}}),
         ("mistral", PDF_AT, {"type": "document_url", "document_url": PDF_AT.url, "document_name": "a.pdf"}),
@@ -78,12 +82,25 @@ async def test_a_file_on_responses(file, part):
 @pytest.mark.parametrize(
     ("file", "parts"),
     [
-        (PDF, [{"text": r'[file "a \"b\"\n../c.pdf"]'}, {"inlineData": {"mimeType": PDF.mime_type, "data": encoded(PDF)}}]),
+        (
+            PDF,
+            [
+                {"text": r'[file "a \"b\"\n../c.pdf"]'},
+                {"inlineData": {"mimeType": PDF.mime_type, "data": encoded(PDF)}},
+            ],
+        ),
         (AUDIO, [{"inlineData": {"mimeType": "audio/mpeg", "data": encoded(AUDIO)}}]),
         (MP4_AT, [{"text": '[file "a.mp4"]'}, {"fileData": {"mimeType": "video/mp4", "fileUri": MP4_AT.url}}]),
         (
             PNG_ID,
-            [{"fileData": {"mimeType": "image/png", "fileUri": "https://generativelanguage.googleapis.com/v1beta/files/1"}}],
+            [
+                {
+                    "fileData": {
+                        "mimeType": "image/png",
+                        "fileUri": "https://generativelanguage.googleapis.com/v1beta/files/1",
+                    }
+                }
+            ],
         ),
     ],
 )
@@ -97,7 +114,10 @@ def with_result(*content):
 
 async def test_files_that_a_result_cannot_hold_follow_it():
     *_, result, after = await sent(CHAT, with_result(PDF))
-    assert (result["content"], [part["type"] for part in after["content"]]) == ("(see the files below)", ["text", "file"])
+    assert (result["content"], [part["type"] for part in after["content"]]) == (
+        "(see the files below)",
+        ["text", "file"],
+    )
     *_, result, after = await sent(GEMINI, with_result(PDF, AUDIO))
     assert result["parts"][0]["functionResponse"]["parts"][0]["inlineData"]["data"] == encoded(PDF)
     assert after["parts"][1]["inlineData"]["data"] == encoded(AUDIO)

@@ -42,7 +42,10 @@ async def test_openais_search():
             CHAT,
             "openrouter",
             FULL,
-            {"type": "openrouter:web_search", "parameters": {"allowed_domains": ["a.com"], "max_uses": 2, "user_location": OSLO}},
+            {
+                "type": "openrouter:web_search",
+                "parameters": {"allowed_domains": ["a.com"], "max_uses": 2, "user_location": OSLO},
+            },
         ),
         (GEMINI, "google", WebSearch(location=UserLocation(city="Oslo")), {"googleSearch": {}}),
         (GEMINI, "google-vertex", BLOCKING, {"googleSearch": {"excludeDomains": ["a.com"]}}),

@@ -34,7 +34,13 @@ _ITEMS = [
     web_search(),
     {**message(), "content": [{"type": "output_text", "text": "a", "annotations": [_LINK]}]},
     {"type": "custom_tool_call", "id": "c", "call_id": "2", "name": "f", "input": "a"},
-    {"type": "apply_patch_call", "id": "p", "call_id": "3", "status": "completed", "operation": {"type": "delete_file", "path": "a"}},
+    {
+        "type": "apply_patch_call",
+        "id": "p",
+        "call_id": "3",
+        "status": "completed",
+        "operation": {"type": "delete_file", "path": "a"},
+    },
     function_call("{}", caller={"type": "direct"}),
 ]
 REPLIES = {

@@ -27,7 +27,13 @@ def custom(text):
 
 def patch(diff=None):
     operation = {"type": "delete_file"} if diff is None else {"type": "create_file", "diff": diff}
-    return {"type": "apply_patch_call", "id": "apc_1", "call_id": "1", "status": "completed", "operation": {**operation, "path": "a"}}
+    return {
+        "type": "apply_patch_call",
+        "id": "apc_1",
+        "call_id": "1",
+        "status": "completed",
+        "operation": {**operation, "path": "a"},
+    }
 
 
 def streamed(item, family, pieces=PIECES):
@@ -43,7 +49,10 @@ async def checked(context, model=MODEL, **settings):
 
 async def test_they_are_declared_in_openais_form_and_as_functions_elsewhere():
     body = await checked(CONTEXT, tool_choice="sql")
-    assert body["tools"] == [{"type": "custom", "name": "sql", "description": "Runs SQL.", "format": GRAMMAR}, {"type": "apply_patch"}]
+    assert body["tools"] == [
+        {"type": "custom", "name": "sql", "description": "Runs SQL.", "format": GRAMMAR},
+        {"type": "apply_patch"},
+    ]
     assert body["tool_choice"] == {"type": "custom", "name": "sql"}
     assert (await checked(CONTEXT, tool_choice="patch"))["tool_choice"] == {"type": "apply_patch"}
     body = await checked(CONTEXT, plain_model(MODEL.api, quirks={"custom_tools": False}))
@@ -62,7 +71,10 @@ async def test_they_are_declared_in_openais_form_and_as_functions_elsewhere():
 )
 async def test_a_call_is_like_any_other_and_goes_back_as_it_came(before, item, name, arguments):
     reply = await decode(MODEL, sse(*before, done(item), ending(item)), context=CONTEXT)
-    assert (reply.stop_reason, [(call.name, call.arguments) for call in reply.tool_calls]) == ("toolUse", [(name, arguments)])
+    assert (reply.stop_reason, [(call.name, call.arguments) for call in reply.tool_calls]) == (
+        "toolUse",
+        [(name, arguments)],
+    )
 
     history = Context(["Hi", reply, ToolResultMessage("1", name, "No.", is_error=True)], tools=CONTEXT.tools)
     _, call, result = (await checked(history))["input"]
@@ -71,7 +83,9 @@ async def test_a_call_is_like_any_other_and_goes_back_as_it_came(before, item, n
     assert (await checked(history, plain_model(MODEL.api, "other")))["input"][1]["type"] == "function_call"
 
 
-@pytest.mark.parametrize("end", [[], [ending(status="incomplete")], [done({**custom(TEXT), "status": "incomplete"})], [done(custom("x"))]])
+@pytest.mark.parametrize(
+    "end", [[], [ending(status="incomplete")], [done({**custom(TEXT), "status": "incomplete"})], [done(custom("x"))]]
+)
 async def test_a_call_that_was_cut_is_never_whole(end):
     reply = await decode(MODEL, sse(*streamed(custom, "custom_tool_call_input"), *end), context=CONTEXT)
     assert [(call.complete, call.arguments) for call in reply.content] == [(False, {"query": TEXT})]
