@@ -30,7 +30,7 @@ FILES = [
     FileContent(b"PK\x03\x04", "application/zip"),
     FileContent("https://example.com/a.pdf"),
     FileContent("https://example.com/a.png"),
-    FileContent.from_id("file-1", "test", "application/pdf"),
+    FileContent.from_id("s3://bucket/a.pdf", "test", "application/pdf"),
     FileContent.from_id("file-2", "else", "image/png"),
 ]
 

@@ -13,7 +13,7 @@ from anyio_events.provider import Request, encode_json, get_wire
 from anyio_events_providers._shared.dialects import Dialect, fit_output, fit_tool
 
 from .schemas import schemas
-from .support import plain_model
+from .support import APIS, plain_model
 
 STRICT = Dialect(constrained=True, all_required=True)
 INLINED = Dialect(inline_references=True)
@@ -98,7 +98,34 @@ def gemini(body):
     return both
 
 
-WIRES = {"openai-completions": chat, "openai-responses": responses, "google-generative-ai": gemini}
+def check_claude_output(schema):
+    check_constrained(schema)
+    fields = [
+        (name in node.get("required", ()), each)
+        for node in nodes(schema)
+        for name, each in node.get("properties", {}).items()
+    ]
+    assert sum(not required for required, _ in fields) <= 24
+    assert sum("anyOf" in each or isinstance(each.get("type"), list) for _, each in fields) <= 16
+    for node in nodes(schema):
+        assert not node.keys() & {"minimum", "exclusiveMinimum", "minLength", "maxItems"} and node.get("$ref") != "#"
+    return schema
+
+
+def anthropic(body):
+    return body["tools"][0]["input_schema"], "output_config" in body and check_claude_output(
+        body["output_config"]["format"]["schema"]
+    )
+
+
+def bedrock(body):
+    output = "outputConfig" in body and body["outputConfig"]["textFormat"]["structure"]["jsonSchema"]["schema"]
+    return body["toolConfig"]["tools"][0]["toolSpec"]["inputSchema"]["json"], output and check_claude_output(
+        json.loads(output)
+    )
+
+
+WIRES = dict(zip(APIS, [anthropic, chat, responses, gemini, bedrock], strict=True))
 
 
 @settings(max_examples=120)
@@ -136,6 +163,7 @@ def test_a_plain_schema_is_unchanged():
         ({"enum": ["a"]}, {"enum": ["a"], "type": "string"}),
         ({"const": True}, {"const": True, "type": "boolean"}),
         ({"enum": [1, None]}, {"anyOf": [{"enum": [1], "type": "integer"}, {"enum": [None], "type": "null"}]}),
+        ({"properties": [], "required": None}, {"type": "object", "properties": {}}),
         ({"type": "array"}, {"type": "array", "items": {}}),
         (
             {"type": "array", "items": [STRING], "additionalItems": False},

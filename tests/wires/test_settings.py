@@ -94,3 +94,11 @@ def test_references_are_inlined_for_models_that_do_not_see_them(api):
     schema = {"type": "object", "properties": {"a": {"$ref": "#/$defs/A"}}, "$defs": {"A": {"type": "string"}}}
     [tool] = build(api, Context("Hi", tools=[Tool("t", "", schema)]), {"inline_references": True})["tools"]
     assert tool.get("function", tool)["parameters"] == {"type": "object", "properties": {"a": {"type": "string"}}}
+
+
+@pytest.mark.parametrize(("unions", "native"), [(16, True), (17, False)])
+def test_claude_gets_a_schema_past_its_limits_in_the_prompt_through_openrouter_too(unions, native):
+    fields = {f"f{number}": {"type": ["integer", "null"], "minimum": 0} for number in range(unions)}
+    body = build(CHAT, quirks={"output_dialect": "claude"}, output_schema={"type": "object", "properties": fields})
+    assert ("response_format" in body, "JSON Schema" in system(body)) == (native, not native)
+    assert not native or "minimum" not in body["response_format"]["json_schema"]["schema"]["properties"]["f0"]

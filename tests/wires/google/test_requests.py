@@ -126,7 +126,7 @@ def test_tool_choice(choice, sent):
     [
         (MODEL, "off", None, {"thinkingLevel": "LOW", "includeThoughts": True}),
         (MODEL, "max", None, {"thinkingLevel": "HIGH", "includeThoughts": True}),
-        (OLD, "off", 100, {"thinkingBudget": 0}),
+        (OLD, "off", 100, {"thinkingBudget": 128}),
         (OLD, "high", None, {"thinkingBudget": 24576, "includeThoughts": True}),
         (OLD, "high", 4000, {"thinkingBudget": 3000, "includeThoughts": True}),
     ],

@@ -62,6 +62,8 @@ def _modernised(given: Mapping[str, Any]) -> Node:
         if name not in ("$schema", "$id", "$defs", "definitions")
         and (value is not None or name in ("const", "default"))
     }
+    if node.get("properties") == []:  # how PHP writes an empty object
+        node["properties"] = {}
     only = node.get("allOf")
     if isinstance(only, list) and len(only) == 1 and isinstance(only[0], Mapping):
         del node["allOf"]

@@ -26,7 +26,8 @@ class Arguments:
         self._key = key
         self._opening = ""  # the first character, with which any repeat begins
         self._length = 0
-        self._last = ""  # the last fragment that was written and isn't blank
+        self._unparsed = ""  # the last fragment that isn't blank, until the arguments have been parsed with it
+        self._whole: dict[str, object] | None = None
         self._held: list[str] = []
         self._cumulative = False
 
@@ -48,7 +49,7 @@ class Arguments:
             self._opening = text[:1]
         self._length += len(text)
         if not text.isspace():
-            self._last = text
+            self._unparsed = text
         self._writer.arguments(self._key, text)
 
     def flush(self) -> None:
@@ -59,12 +60,11 @@ class Arguments:
 
     def whole(self) -> dict[str, object] | None:
         """The arguments that were written, if they are a whole object."""
-        if not self._last.rstrip().endswith("}"):
-            return None
-        value = _object(self._writer.written(self._key))
-        if value is None:
-            self._last = ""  # so that they aren't parsed again before they change
-        return value
+        if self._unparsed:
+            may_be_whole = self._unparsed.rstrip().endswith("}")
+            self._whole = _object(self._writer.written(self._key)) if may_be_whole else None
+            self._unparsed = ""
+        return self._whole
 
     def repeated_by(self, text: str) -> bool:
         """Whether the arguments are whole, and ``text`` tells them again, in any spacing."""
