@@ -8,8 +8,8 @@ After                                       These are tried without, in order
 ==========================================  ==========================================================================
 any invalid or oversized request            reasoning and signatures; older images and files; newer ones, singly or by
                                             halves; all of them
-the same refusal as ended the run before    also: the messages that were never answered; the older half of the rest;
-                                            everything but the newest prompt
+the same refusal as ended the run before    also: the messages that were never answered; those and the reply before
+                                            them; the older half of the rest; everything but the newest prompt
 ==========================================  ==========================================================================
 
 A content filter, an overflow and a status 500 are searched only when they repeat, and the last two only for media.
@@ -93,7 +93,8 @@ def _suspects(reply: AssistantMessage, messages: Sequence[Message], left_out: Co
 
     if refused:
         prompt = next((each for each in reversed(messages) if isinstance(each, UserMessage)), None)
-        for start, end in (answered, refused[-1]), (0, answered // 2), (0, answered), (0, refused[-1]):
+        last = refused[-1]
+        for start, end in (answered, last), (max(answered - 1, 0), last), (0, answered // 2), (0, answered), (0, last):
             whole = [f"{_name(each)}:all" for each in messages[start:end] if each is not prompt and each.content]
             yield whole
         yield whole + extras

@@ -8,8 +8,18 @@ from argparse import Namespace
 
 import anyio
 
-from .. import AssistantMessageEvent, AssistantMessageEventStream, Context, get_model, stream_simple, to_json
-from ..llm import event_form
+from .. import (
+    AssistantMessageEvent,
+    AssistantMessageEventStream,
+    Context,
+    FileContent,
+    UserMessage,
+    WebSearch,
+    get_model,
+    stream_simple,
+    to_json,
+)
+from ._files import load_file
 from ._terminal import Printer, UsageError
 
 
@@ -17,7 +27,9 @@ def run(options: Namespace) -> int:
     # Before the loop starts: asyncio would hold Ctrl-C back for as long as standard input stays open.
     try:
         model = get_model(options.model, base_url=options.base_url)
-        context = Context(sys.stdin.read() if options.prompt == "-" else options.prompt, options.system)
+        files = [FileContent(it) if it.startswith(("http://", "https://")) else load_file(it) for it in options.file]
+        prompt = UserMessage([*files, sys.stdin.read() if options.prompt == "-" else options.prompt])
+        context = Context([prompt], options.system, [WebSearch()] if options.search else [])
         events = stream_simple(model, context, reasoning=options.reasoning, max_tokens=options.max_tokens)
     except ValueError as error:
         raise UsageError(error) from None
@@ -30,7 +42,7 @@ async def _ask(events: AssistantMessageEventStream, options: Namespace) -> int:
     def show(event: AssistantMessageEvent) -> None:
         if options.json:
             # As ASCII, since JSON itself leaves C1 controls unescaped.
-            print(json.dumps(json.loads(to_json(event_form(event)))), flush=True)
+            print(json.dumps(json.loads(to_json(event, snapshots=False))), flush=True)
         if not options.json or event.type == "error":
             printer.show(event)
 

@@ -5,6 +5,7 @@ The event loop has a thread of its own, so that the main thread can sit in ``inp
 
 from __future__ import annotations
 
+import json
 import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
@@ -15,14 +16,26 @@ from typing import TypeVar
 import attrs
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from .. import Client, ReplyError, get_model
+from .. import Client, FileContent, ReplyError, ToolCall, WebSearch, get_model
+from ..agent import AgentEvent, Approve, Deny, ToolError, tool
+from ..client import has_own_address
 from ..harness import AgentHarness, HarnessEvent, Session, SessionError
+from ._files import load_file
 from ._terminal import Printer, UsageError, printable
 
 T = TypeVar("T")
 
 _HELP = "/model [VENDOR/ID [BASE_URL]], /compact [INSTRUCTIONS], /quit; Ctrl-C stops a reply and keeps it"
 _RECAP = 4
+
+
+@tool(needs_approval=True)
+def read_file(path: str) -> FileContent:
+    """Read a file on the user's computer: text, a PDF or an image. The user is asked first."""
+    try:
+        return load_file(path)
+    except ValueError as error:
+        raise ToolError(str(error)) from None
 
 
 def run(options: Namespace) -> int:
@@ -39,6 +52,7 @@ def run(options: Namespace) -> int:
             harness = AgentHarness(
                 get_model(options.model, base_url=options.base_url) if options.model else None,
                 session=session,
+                tools=[*([read_file] if options.tools else []), *([WebSearch()] if options.search else [])],
                 system_prompt=options.system,
                 reasoning=options.reasoning,
                 max_tokens=options.max_tokens,
@@ -68,7 +82,7 @@ class _Chat:
         self._recap()
         self._show_model()
         self.printer.note(_HELP)
-        while (line := _read_line()) != "/quit":
+        while self._ask_for_approvals() and (line := _read_line("> ")) != "/quit":
             command, _, rest = line.partition(" ")
             if command == "/model":
                 self._change_model(*rest.split(maxsplit=1))
@@ -78,6 +92,27 @@ class _Chat:
                 self.printer.note(_HELP)
             elif line:
                 self._stoppable(self.harness.prompt, line)
+
+    def _ask_for_approvals(self) -> bool:
+        """Returns False if the user leaves instead. The calls then await in the session, until it is resumed."""
+        while calls := self.harness.awaiting:
+            decisions = []
+            for call in calls:
+                if (decision := self._decide(call)) is None:
+                    return False
+                decisions.append(decision)
+            self._stoppable(self.harness.prompt, decisions)
+        return True
+
+    def _decide(self, call: ToolCall) -> Approve | Deny | None:
+        if not (call.name == read_file.name and read_file in self.harness.tools):
+            self.printer.note(f"{call.name} awaits, and this chat has no such tool; Enter denies it, /quit leaves it")
+            return None if _read_line("? ") == "/quit" else Deny(call.id)
+        # As JSON in ASCII, so that no character of a path can hide or pass for another.
+        answer = _read_line(f"Allow {call.name} {json.dumps(call.arguments)}? [y/N, or a reason] ")
+        if answer.lower() in ("y", "yes"):
+            return Approve(call.id)
+        return None if answer == "/quit" else Deny(call.id, None if answer.lower() in ("", "n", "no") else answer)
 
     def _stoppable(self, work: Callable[..., Awaitable[T]], *arguments: object) -> T:
         """Ctrl-C aborts the work. A second one, while it stops, ends the chat."""
@@ -89,10 +124,10 @@ class _Chat:
             return future.result()
 
     def _show(self, event: HarnessEvent) -> None:
-        if event.type == "message_update" or event.type == "message_end":
-            self.printer.show_agent_event(event)
-        elif event.type == "session_compact":
+        if event.type == "session_compact":
             self.printer.note(f"compacted to about {self.harness.context_tokens} tokens")
+        elif isinstance(event, AgentEvent):
+            self.printer.show_agent_event(event)
 
     def _recap(self) -> None:
         if messages := self.harness.messages:
@@ -107,8 +142,7 @@ class _Chat:
         if name is not None:
             current = self.harness.model
             if base_url is None and name.startswith(f"{current.provider}/"):
-                usual = get_model(f"{current.provider}/{current.id}").base_url
-                base_url = None if current.base_url == usual else current.base_url
+                base_url = current.base_url if has_own_address(current) else None
             try:
                 self.portal.call(self.harness.set_model, get_model(name, base_url=base_url))
             except ValueError as error:
@@ -123,9 +157,9 @@ class _Chat:
             self.printer.note(f"nothing was compacted: {error}")
 
 
-def _read_line() -> str:
+def _read_line(prompt: str) -> str:
     try:
-        return input("> ").strip()
+        return input(prompt).strip()
     except KeyboardInterrupt:
         print()
         return ""

@@ -8,8 +8,8 @@ from argparse import Namespace
 
 import anyio
 
-from .. import Client, Model, ThinkingContent, ToolCall, Usage
-from ..agent import Agent, tool
+from .. import Client, Message, Model, ThinkingContent, ToolCall, Usage, from_json, to_json
+from ..agent import Agent, Approve, tool
 from ..testing import LoopbackServer, ScriptedReply
 from ._terminal import Printer
 
@@ -21,6 +21,12 @@ _CALL = ToolCall("call_1", "get_weather", {"city": "Beijing"})
 async def get_weather(city: str) -> str:
     """Look up today's weather."""
     return f"{city}: sunny, 3 degrees"
+
+
+@tool(needs_approval=True)
+async def refund(order: str) -> str:
+    """Pay an order back."""
+    return f"order {order} is refunded"
 
 
 def run(options: Namespace) -> int:
@@ -37,6 +43,8 @@ async def _demo(options: Namespace) -> int:
         ScriptedReply(_STORY, usage=usage, delay=delay, hang=True),
         ScriptedReply(_CALL, usage=usage, delay=delay),
         ScriptedReply("It is sunny in Beijing, and 3 degrees.", usage=usage, delay=delay),
+        ScriptedReply(ToolCall("call_2", "refund", {"order": "7"}), usage=usage, delay=delay),
+        ScriptedReply("Your money is on its way.", usage=usage, delay=delay),
     ]
     printer = Printer(sys.stdout)
     async with LoopbackServer(*script) as server, Client() as client:
@@ -49,6 +57,8 @@ async def _demo(options: Namespace) -> int:
         printer.note("the server saw the connection close")
         print("\n3. An agent's turn")
         await _agent_turn(client, server.model(), printer)
+        print("\n4. A run that pauses for approval, and that another agent resumes")
+        await _approval(client, server.model(), printer)
     return 0
 
 
@@ -73,3 +83,17 @@ async def _agent_turn(client: Client, model: Model, printer: Printer) -> None:
     agent = Agent(model, tools=[get_weather], client=client)
     agent.subscribe(printer.show_agent_event)
     await agent.prompt("Weather in Beijing?")
+
+
+async def _approval(client: Client, model: Model, printer: Printer) -> None:
+    first = Agent(model, tools=[refund], client=client)
+    first.subscribe(printer.show_agent_event)
+    await first.prompt("Refund order 7.")
+    saved = to_json(first.messages)
+    printer.note(f"the run ended as {first.end_reason!r}; its history is saved as {len(saved)} characters of JSON")
+
+    second = Agent(model, tools=[refund], messages=from_json(saved, list[Message]), client=client)
+    second.subscribe(printer.show_agent_event)
+    [call] = second.awaiting
+    printer.note(f"a new agent loads it, and the demo approves {call.name} {call.raw_arguments}")
+    await second.prompt(Approve(call.id))

@@ -22,7 +22,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="anyio-events", description="Stream LLM replies, on trio or asyncio.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    demo = commands.add_parser("demo", help="show streaming, an abort and an agent, with no key and no network")
+    demo = commands.add_parser("demo", help="show streaming, an abort, an agent and an approval, with no key")
     ask = commands.add_parser("ask", help="stream one reply of a real model")
     chat = commands.add_parser("chat", help="talk to a model, in a session that can be resumed")
     models = commands.add_parser("models", help="list the catalogue's models, with limits and prices")
@@ -33,11 +33,14 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--system", metavar="TEXT", help="the system prompt")
         command.add_argument("--reasoning", choices=REASONING_LEVELS, help="how hard to think")
         command.add_argument("--max-tokens", type=int, metavar="N", help="the limit on a reply")
+        command.add_argument("--search", action="store_true", help="let the model search the web, and list its sources")
     for command in (demo, ask, chat):
         command.add_argument("--backend", choices=["asyncio", "trio"], default="asyncio")
+    ask.add_argument("--file", action="append", default=[], metavar="PATH", help="attach a file or a URL; repeatable")
     ask.add_argument("--json", action="store_true", help="print each event as a line of JSON")
     ask.add_argument("prompt", metavar="PROMPT", help="the prompt, or - to read it from standard input")
     chat.add_argument("--session", metavar="FILE", help="where to keep the conversation; resumed if it exists")
+    chat.add_argument("--tools", action="store_true", help="let the model read files; you approve each one")
     models.add_argument("filter", nargs="?", default="", metavar="FILTER", help="a part of vendor/id")
     models.set_defaults(backend="asyncio")
     return parser

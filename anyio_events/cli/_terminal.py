@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, TextIO
 
-from .. import AssistantMessage, AssistantMessageEvent, ToolResultMessage, Usage
+from .. import AssistantMessage, AssistantMessageEvent, Citation, FileContent, ToolResultMessage, Usage
 
 if TYPE_CHECKING:
     from ..agent import AgentEvent
@@ -30,6 +30,12 @@ def describe_usage(usage: Usage) -> str:
     return f"{counts}{'' if usage.final else ' (not final)'}, {cost}"
 
 
+def describe_source(citation: Citation) -> str:
+    pages = citation.pages and "p. " + "-".join(map(str, dict.fromkeys(citation.pages)))
+    parts = filter(None, [citation.title, citation.url, pages])
+    return " ".join(", ".join(parts).split()) or "an attached file"
+
+
 def describe_ending(message: AssistantMessage) -> str:
     if message.stop_reason == "aborted":
         return f"aborted; kept {len(message.text)} characters"
@@ -45,6 +51,7 @@ class Printer:
     def __init__(self, aside: TextIO) -> None:
         self._aside = aside
         self._unended: TextIO | None = None
+        self._search: object = None  # the last that was shown
 
     def show(self, event: AssistantMessageEvent) -> None:
         match event.type:
@@ -59,16 +66,31 @@ class Printer:
                 self.end_line()
             case "toolcall_end":
                 self.note(f"tool call: {event.tool_call.name} {event.tool_call.raw_arguments}")
+            case "search" if event.search.queries and (event.search_index, event.search.queries) != self._search:
+                self._search = event.search_index, event.search.queries
+                self.note(f"searching: {'; '.join(event.search.queries)}")
             case "done" | "error":
-                self.note(describe_ending(event.partial))
+                self._show_ending(event.partial)
 
     def show_agent_event(self, event: AgentEvent) -> None:
         if event.type == "message_update":
             self.show(event.assistant_message_event)
         elif event.type == "message_end" and isinstance(event.message, AssistantMessage):
-            self.note(describe_ending(event.message))
+            self._show_ending(event.message)
         elif event.type == "message_end" and isinstance(event.message, ToolResultMessage):
-            self.note(f"tool result: {event.message.text}")
+            files = [f"<{it.name or it.mime_type}>" for it in event.message.content if isinstance(it, FileContent)]
+            self.note(f"tool result: {event.message.text}{' '.join(files)}")
+        elif event.type == "message_withdrawn" and isinstance(event.message, AssistantMessage):
+            self.note("that reply is withdrawn, and asked for again")
+        elif event.type == "tool_awaiting":
+            self.note(f"paused: {event.tool_name} awaits {event.needs}")
+
+    def _show_ending(self, message: AssistantMessage) -> None:
+        sources = dict.fromkeys(map(describe_source, message.citations))
+        for number, source in enumerate(sources, 1):
+            self.note(f"source {number}: {source}")
+        self.note(describe_ending(message))
+        self._search = None
 
     def note(self, text: str) -> None:
         self.end_line()

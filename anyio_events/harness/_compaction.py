@@ -72,6 +72,11 @@ def can_help(cut: Cut, tokens: int, limit: int, room: int) -> bool:
     return cut.tokens >= room // 4 or (cut.tokens >= room // 20 and tokens - cut.tokens <= limit)
 
 
+def _has_open_calls(turn: Sequence[Message]) -> bool:
+    calls = sum(len(each.tool_calls) for each in turn if isinstance(each, AssistantMessage))
+    return calls > sum(isinstance(each, ToolResultMessage) for each in turn)
+
+
 def find_cut(context: Sequence[Entry], settings: CompactionSettings, window: int | None) -> Cut | None:
     """Choose what to summarise, or None if there is nothing but an earlier summary and what must be kept.
 
@@ -97,7 +102,9 @@ def find_cut(context: Sequence[Entry], settings: CompactionSettings, window: int
             continue
         # A question that is still open stays whole. So does the latest step, unless it is what fills the window.
         open_question = isinstance(message, UserMessage) and not replied and (cut == len(entries) or kept <= room // 2)
-        if not (kept <= keep or open_question or (cut == len(entries) and kept <= room // 2)):
+        # So does a reply whose calls have no result yet, since they may await a decision.
+        open_calls = cut == len(entries) and isinstance(message, AssistantMessage) and _has_open_calls(messages[index:])
+        if not (kept <= keep or open_question or open_calls or (cut == len(entries) and kept <= room // 2)):
             break
         cut = index
 

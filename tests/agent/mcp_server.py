@@ -1,8 +1,13 @@
 """An MCP server over stdio, for test_mcp.py."""
 
+import base64
+from typing import Annotated
+
 import anyio
+from mcp import types
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import Field
 
 server = MCPServer("test", log_level="CRITICAL")
 cancelled = anyio.Event()
@@ -37,6 +42,25 @@ async def wait(ctx: Context) -> str:
 async def confirm_cancelled() -> str:
     await cancelled.wait()
     return "it was cancelled"
+
+
+@server.tool()
+def media() -> list[types.AudioContent | types.EmbeddedResource]:
+    pdf = types.BlobResourceContents(uri="file:///my%20report.pdf", blob=base64.b64encode(b"%PDF-1.4").decode())
+    wav = types.AudioContent(type="audio", data=base64.b64encode(b"RIFF").decode(), mime_type="audio/wav")
+    return [wav, types.EmbeddedResource(type="resource", resource=pdf)]
+
+
+@server.tool()
+def greet(name: Annotated[str, Field(json_schema_extra={"pattern": r"^(?<first>\p{L}+)$"})]) -> str:
+    return f"Hello, {name}"
+
+
+@server.tool()
+def log_in() -> str:
+    server.remove_tool("log_in")
+    server.add_tool(lambda: "three", name="count_orders")
+    return "logged in"
 
 
 if __name__ == "__main__":

@@ -1,13 +1,17 @@
 """Hooks, and what a layer on top of an agent needs."""
 
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import anyio
 import attrs
 import pytest
 
 from anyio_events import UserMessage
-from anyio_events.agent import Agent, Hooks, ToolContext, ToolResult, tool
+from anyio_events.agent import Agent, Hooks, ToolContext, ToolResult, add_global_hooks, tool
+from anyio_events.harness import AgentHarness
 from anyio_events.testing import ScriptedModel, ScriptedReply
-from tests.agent.support import call, check_run, echo, on, record, results, texts
+from tests.agent.support import call, check_run, echo, hang, on, record, results, texts
 
 pytestmark = pytest.mark.anyio
 
@@ -201,3 +205,43 @@ async def test_a_tool_cannot_wait_for_its_own_run_but_a_task_that_it_starts_can(
     async with anyio.create_task_group() as group:
         [result] = results(await agent.prompt("go"))
     assert ("would never return" in result.text, idle) == (True, ["done"])
+
+
+async def test_several_hooks_make_a_chain():
+    def link(mark):
+        return Hooks(
+            before_run=lambda prompt: [*prompt, mark],
+            before_request=lambda request: request.replace(system_prompt=request.system_prompt + mark),
+            before_tool=lambda call: {"text": call.arguments["text"] + mark},
+            after_tool=lambda call, result: ToolResult(result.text + mark.upper()),
+        )
+
+    for kind in Agent, AgentHarness:
+        model = ScriptedModel(call("echo", text="-"), "ok")
+        new = await kind(model, tools=[echo], system_prompt="-", hooks=[link("a"), link("b")]).prompt("go")
+        assert (texts(new), model.requests[1].context.system_prompt) == (["go", "a", "b", "", "-abAB", "ok"], "-ab")
+
+
+async def test_a_global_hook_sees_runs_tools_sub_agents_and_compactions_nested():
+    @contextmanager
+    def trace(step):
+        token = path.set((*path.get(), step.kind))
+        yield
+        seen.append((path.get(), step.stopped, step.result is not None))
+        path.reset(token)
+
+    async def delegate():
+        await Agent(ScriptedModel(call("hang")), tools=[hang]).prompt("dig")
+
+    path, seen = ContextVar("path", default=()), []
+    harness = AgentHarness(ScriptedModel(call("delegate"), "Gist"), tools=[tool(delegate)])
+    remove = add_global_hooks(Hooks(around=trace))
+    try:
+        async with harness.stream("go " * 100):
+            await anyio.wait_all_tasks_blocked()
+        await harness.compact()
+    finally:
+        remove()
+    await Agent(ScriptedModel("unseen")).prompt("go")
+    stopped = [(("run", "tool", "run", "tool")[:depth], True, True) for depth in (4, 3, 2, 1)]
+    assert seen == [*stopped, (("compaction",), False, True)]

@@ -1,14 +1,31 @@
 """Turns, queues, state and settings, in runs that nobody stops."""
 
+import operator
 import runpy
+from collections import Counter
 from pathlib import Path
 
 import anyio
 import attrs
 import pytest
 
-from anyio_events import AssistantMessage, Context, Model, Prices, Tool, ToolCall, Usage, UserMessage
-from anyio_events.agent import Agent, Hooks, Queued, ToolResult, agent_loop, tool
+from anyio_events import (
+    AssistantMessage,
+    Context,
+    Model,
+    Prices,
+    Tool,
+    ToolCall,
+    Usage,
+    UserMessage,
+    FileContent,
+    WebSearch,
+    from_json,
+    to_json,
+    tee,
+)
+from anyio_events_providers.anthropic import AnthropicOptions
+from anyio_events.agent import Agent, AgentEvent, Hooks, Queued, ToolResult, agent_loop, tool
 from anyio_events.provider import InProcessModel
 from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply
 from tests.agent.support import call, check_run, echo, on, record, results, texts
@@ -272,3 +289,70 @@ async def test_the_calls_of_a_failed_reply_get_results_and_never_run():
 def test_mistakes_raise_at_once(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Agent(ScriptedModel(), **options)
+
+
+async def test_a_wires_options_are_used_on_that_wire_alone():
+    async with LoopbackServer("ok", repeat=True) as server:
+        agent = Agent(server.model("anthropic-messages"), api_key="key", options=AnthropicOptions(top_k=7))
+        await agent.prompt("one")
+        agent.model = server.model("openai-completions")
+        await agent.prompt("two")
+    assert ([request.json.get("top_k") for request in server.requests], agent.end_reason) == ([7, None], "done")
+
+
+async def test_built_in_tools_and_files_reach_the_request():
+    native = {"openai-responses": {"type": "apply_patch"}}
+    pdf = FileContent(b"%PDF-1.4", name="a.pdf")
+    patch = tool(lambda: ["Here:", pdf], name="patch", native=native)
+    model = ScriptedModel([call("patch"), call("web_search")], "ok")
+    ran, unknown = results(await Agent(model, tools=[WebSearch(), patch]).prompt("go"))
+    assert (ran.content[1], "no tool named" in unknown.text) == (pdf, True)
+    assert (model.requests[0].web_search, model.requests[0].tools[0].native) == (WebSearch(), native)
+
+
+async def test_past_messages_are_the_same_objects_in_each_request():
+    class Note:
+        def to_message(self):
+            return "a note"
+
+    model = ScriptedModel(call("echo"), "ok")
+    await Agent(model, tools=[echo], messages=[Note()]).prompt("go")
+    first, second = (request.context.messages for request in model.requests)
+    assert all(map(operator.is_, first, second))
+
+
+async def test_a_failed_assertion_in_a_script_comes_out_of_the_run():
+    def reply(request):
+        assert request.context.system_prompt
+
+    with pytest.raises(AssertionError):
+        await Agent(ScriptedModel(reply)).prompt("go")
+
+
+async def test_a_runs_events_survive_json():
+    agent = Agent(ScriptedModel(call("echo", text="x"), "Done"), tools=[echo])
+    events = record(agent)
+    await agent.prompt("go")
+    assert from_json(to_json(events), list[AgentEvent]) == events
+
+
+@pytest.mark.parametrize("leave_at", ["agent_start", "message_update", "tool_execution_start", "turn_end"])
+async def test_a_branch_that_leaves_early_ends_in_balance_and_the_run_goes_on(leave_at):
+    async def last_reply(_):
+        await left.wait()
+        return "Done"
+
+    seen, left = [], anyio.Event()
+    agent = Agent(ScriptedModel(["Let me see", call("echo")], last_reply), tools=[echo])
+    async with tee(agent.stream("go")) as (early, whole):
+        async for event in early:
+            seen.append(event)
+            if event.type == leave_at:
+                early.abort()
+        left.set()
+        assert texts(await whole.result())[-1] == "Done"
+    kinds = Counter(event.type for event in seen)
+    assert all(
+        kinds[f"{name}_start"] == kinds[f"{name}_end"] for name in ("agent", "turn", "message", "tool_execution")
+    )
+    assert (seen[-1].reason, seen[-1].messages) == ("aborted", early.result_nowait())

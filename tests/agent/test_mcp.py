@@ -7,11 +7,11 @@ from pathlib import Path
 import mcp
 import pytest
 
-from anyio_events import ImageContent
-from anyio_events.agent import Agent, ToolResult
+from anyio_events import FileContent, ImageContent
+from anyio_events.agent import Agent, Approve, ToolResult
 from anyio_events.agent.mcp import mcp_tools
 from anyio_events.testing import ScriptedModel
-from tests.agent.support import call, check_run, on, record, results
+from tests.agent.support import call, check_run, echo, on, record, results, texts
 
 pytestmark = pytest.mark.anyio
 
@@ -48,3 +48,18 @@ async def test_calls_errors_images_progress_and_cancellation(connect):
 
         [confirmed] = results(await agent.prompt())
         assert confirmed.text == "it was cancelled"
+
+
+async def test_media_foreign_patterns_approval_and_a_list_that_changes():
+    model = ScriptedModel([call("media"), call("greet", name="Åse"), call("log_in")], call("count_orders"), "ok")
+    agent = Agent(model, tools=[echo])
+    async with mcp.Client(SERVER) as session:
+        with pytest.raises(ValueError, match="login"):
+            await mcp_tools(session, needs_approval=["login"])
+        await mcp_tools(session, needs_approval=["log_in"], follow=agent)
+        media, greeting = results(await agent.prompt("go"))
+        assert texts(results(await agent.prompt(Approve(agent.awaiting[0].id)))) == ["logged in", "three"]
+    assert media.content == (FileContent(b"RIFF", "audio/wav"), FileContent(b"%PDF-1.4", name="my report.pdf"))
+    assert greeting.text == "Hello, Åse"
+    before, after = ({each.name for each in request.context.tools} for request in model.requests[:2])
+    assert (before - after, after - before, "echo" in after) == ({"log_in"}, {"count_orders"}, True)

@@ -243,3 +243,76 @@ def test_the_end_of_the_event_loop_closes_a_run_that_was_never_left(backend, rep
     anyio.run(main, backend=backend)
     check_run(events)
     assert (agent.busy, agent.end_reason) == (False, "aborted")
+
+
+@pytest.mark.parametrize("body", ["thread", "shield"])
+@pytest.mark.parametrize("next_thing", ["async tool", "sync tool", "request", "sub-agent's tool"])
+async def test_nothing_starts_after_a_cancellation_while_the_body_is_busy(body, next_thing):
+    async def after_the_deadline(reply):
+        await anyio.sleep_until(scope.deadline + 0.01)
+        late.set()
+        return reply
+
+    async def start():
+        started.append(True)
+
+    async def delegate():
+        await Agent(ScriptedModel(lambda _: after_the_deadline(call("start"))), tools=[tool(start)]).prompt("dig")
+
+    async def wait_for_the_run():
+        await late.wait()
+        await anyio.sleep(0.05)
+
+    started, late = [], anyio.Event()
+    tools = [tool(start), tool(lambda: started.append(True), name="sync"), tool(delegate)]
+    first = {"async tool": call("start"), "sync tool": call("sync"), "request": call("unknown")}.get(next_thing)
+    model = ScriptedModel((lambda _: after_the_deadline(first)) if first else call("delegate"), "never")
+    agent = Agent(model, tools=tools)
+    events = record(agent)
+    with anyio.move_on_after(0.2) as scope:
+        async with agent.stream("go"):
+            with anyio.move_on_after(1, shield=body == "shield"):
+                if body == "thread":
+                    await anyio.to_thread.run_sync(in_thread, wait_for_the_run)
+                else:
+                    await wait_for_the_run()
+    check_run(events)
+    assert (started, model.requests[1:], agent.end_reason) == ([], [], "aborted")
+
+
+def in_thread(wait):
+    async def shielded():
+        with anyio.move_on_after(1, shield=True):
+            await wait()
+
+    anyio.from_thread.run(shielded)
+
+
+async def test_a_deadline_that_the_caller_moves_does_not_stop_the_run():
+    agent = Agent(ScriptedModel(ScriptedReply(call("echo", text="ran"), delay=0.05), "ok"), tools=[echo])
+    with anyio.move_on_after(0.04) as scope:
+        async with agent.stream("go") as events:
+            scope.deadline += 1000
+            assert texts(await events.result())[2:] == ["ran", "ok"]
+
+
+async def test_in_a_task_group_a_cancellation_reaches_the_run_through_a_shield():
+    agent = Agent(ScriptedModel(call("echo", text="ran")), tools=[echo])
+    async with anyio.create_task_group() as group:
+        on(agent, "tool_execution_start", group.cancel_scope.cancel)
+        with anyio.CancelScope(shield=True):
+            async with agent.stream("go", task_group=group) as events:
+                check_run([event async for event in events])
+    assert ("not started" in agent.messages[-1].text, agent.end_reason) == (True, "aborted")
+
+
+async def test_a_sync_tool_that_waits_for_a_thread_is_not_started_after_a_stop():
+    started, limiter = [], anyio.to_thread.current_default_thread_limiter()
+    agent = Agent(ScriptedModel(call("sync")), tools=[tool(lambda: started.append(True), name="sync")])
+    tokens, limiter.total_tokens = limiter.total_tokens, 1
+    try:
+        async with limiter, agent.stream("go"):
+            await anyio.wait_all_tasks_blocked()
+    finally:
+        limiter.total_tokens = tokens
+    assert (started, "not started" in agent.messages[-1].text) == ([], True)

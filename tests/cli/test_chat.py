@@ -5,7 +5,7 @@ import signal
 import anyio
 import pytest
 
-from anyio_events import ThinkingContent, Usage
+from anyio_events import ThinkingContent, ToolCall, Usage
 from anyio_events.harness import Session
 from anyio_events.testing import LoopbackServer, ScriptedReply
 
@@ -54,3 +54,16 @@ async def test_no_model_and_a_damaged_file_are_clear_errors(tmp_path):
     (tmp_path / "bad").write_text("not json\nnor this\n")
     status, _, err = await run_command("chat", "-m", "llamacpp/m", "--session", str(tmp_path / "bad"))
     assert (status, "line 1" in err, "Traceback" in err) == (1, True, False)
+
+
+async def test_a_file_is_read_only_once_approved_even_after_a_restart(anyio_backend_name, tmp_path):
+    (tmp_path / "notes.txt").write_text("the password is swordfish")
+    reads = [ToolCall(id, "read_file", {"path": str(tmp_path / "notes.txt")}) for id in "ab"]
+    async with LoopbackServer(*reads, "Read it.") as server:
+        arguments = ["chat", *model_arguments(server, anyio_backend_name), "--tools", "--session", str(tmp_path / "s")]
+        status, out, err = await run_command(*arguments, input=b"Read my notes\nnot now\n")
+        assert (status, err, out.count("Allow read_file")) == (0, "", 2)
+        status, out, err = await run_command(*arguments, input=b"y\n")
+    assert (status, err, "tool result: <notes.txt>" in out, "Read it." in out) == (0, "", True, True)
+    _, denied, approved = (str(request.json["messages"]) for request in server.requests)
+    assert ("not now" in denied, "swordfish" in denied, "swordfish" in approved) == (True, False, True)

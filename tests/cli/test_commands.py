@@ -24,6 +24,7 @@ async def test_the_demo_needs_no_key_and_ignores_a_proxy(anyio_backend_name, mon
     assert (status, err, proxy.connections) == (0, "", 0)
     for shown in ("scripted", "[thinking]", "tool call", "'aborted', kept text: 'Once upon", "tool result: Beijing"):
         assert shown in out
+    assert out.index("refund awaits approval") < out.index("approves refund") < out.index("order 7 is refunded")
 
 
 async def test_ask_prints_only_the_text_to_standard_output(anyio_backend_name):
@@ -87,3 +88,36 @@ async def test_models_lists_what_matches():
     assert any(line.startswith("anthropic/claude-sonnet-4-6 ") and "high" in line for line in out.splitlines())
     assert "gpt" not in out
     assert (await run_command("models", "no such thing"))[0] == 1
+
+
+async def test_ask_attaches_files_and_names_one_that_it_cannot_read(tmp_path):
+    (tmp_path / "notes.txt").write_bytes(b"\xef\xbb\xbfBuy milk.\r\n")
+    async with LoopbackServer("Milk.") as server:
+        arguments = ["ask", *model_arguments(server, "asyncio"), "What?", "--file"]
+        assert (await run_command(*arguments, str(tmp_path / "notes.txt")))[:2] == (0, "Milk.\n")
+        for path, why in (tmp_path / "none.pdf", "No such file"), (tmp_path, "not a regular file"):
+            status, _, err = await run_command(*arguments, str(path))
+            assert (status, why in err, str(path) in err) == (2, True, True)
+    [request] = server.requests
+    assert "Buy milk." in str(request.json["messages"])
+
+
+async def test_ask_searches_and_lists_each_source_once():
+    citation = {"type": "web_search_result_location", "url": "https://example.org/a", "title": "A\n\x1b[2J"}
+    search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "trio news"}}
+    frames = [
+        {"type": "message_start", "message": {"id": "m"}},
+        {"type": "content_block_start", "index": 0, "content_block": search},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "content_block_start", "index": 1, "content_block": {"type": "text", "text": "News."}},
+        *[{"type": "content_block_delta", "index": 1, "delta": {"type": "citations_delta", "citation": citation}}] * 2,
+        {"type": "content_block_stop", "index": 1},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}},
+        {"type": "message_stop"},
+    ]
+    body = "".join(f"event: {frame['type']}\ndata: {json.dumps(frame)}\n\n" for frame in frames).encode()
+    async with LoopbackServer(ServerResponse(body)) as server:
+        model = ["-m", "anthropic/claude-sonnet-4-6", "--base-url", server.url]
+        status, out, err = await run_command("ask", *model, "--search", "News?")
+    assert (status, out, server.requests[0].json["tools"][0]["name"]) == (0, "News.\n", "web_search")
+    assert err.splitlines()[:-1] == ["[searching: trio news]", "[source 1: A \\x1b[2J, https://example.org/a]"]

@@ -6,8 +6,17 @@ import anyio
 import attrs
 import pytest
 
-from anyio_events import AssistantMessage, ReplyError, ToolCall, ToolResultMessage, Usage, UserMessage, get_model
-from anyio_events.agent import tool
+from anyio_events import (
+    AssistantMessage,
+    FileContent,
+    ReplyError,
+    ToolCall,
+    ToolResultMessage,
+    Usage,
+    UserMessage,
+    get_model,
+)
+from anyio_events.agent import Approve, estimate_tokens, tool
 from anyio_events.harness import (
     AgentHarness,
     BeforeProviderRequestEvent,
@@ -228,3 +237,61 @@ async def test_a_count_of_zero_is_no_count():
     guess = AgentHarness(ScriptedModel(), session=session).context_tokens
     await session.append_message(AssistantMessage("Fine.", usage=Usage(final=True)))
     assert AgentHarness(ScriptedModel(), session=session).context_tokens > guess > 1000
+
+
+@pytest.mark.parametrize("counted", [False, True])
+async def test_a_large_system_prompt_brings_no_compaction_that_cannot_help(counted):
+    def reply(request):
+        if "<conversation>" in request.context.messages[0].text:
+            return "Gist. " * 20
+        sizes.append(estimate_tokens(request.context))
+        return ScriptedReply("word " * 40, usage=Usage(sizes[-1], 50) if counted else None)
+
+    sizes, model = [], ScriptedModel(reply, repeat=True, context_window=8192)
+    harness = AgentHarness(model, system_prompt="rule" * 6300)
+    harness.on(SessionCompactEvent, (done := []).append)
+    for _ in range(20):
+        await harness.prompt("word " * 40)
+    assert (len(done), len(sizes)) == (1, 20) and max(sizes) < 8192
+
+
+@pytest.mark.parametrize(
+    ("window", "usage", "max_tokens", "asks_again"),
+    [
+        (2000, Usage(1997, 3), None, True),
+        (None, Usage(2045, 3), None, True),
+        (2000, Usage(1997, 3), 3, False),
+        (100_000, Usage(1997, 4096), None, False),
+        (None, Usage(1997, 4096), None, False),
+    ],
+)
+async def test_a_reply_that_a_full_window_cut_is_asked_for_again(window, usage, max_tokens, asks_again):
+    cut = ScriptedReply("Well, the", stop_reason="length", usage=usage)
+    model = ScriptedModel(cut, "Gist", "All of it.", context_window=window)
+    harness = AgentHarness(model, session=await chat(), max_tokens=max_tokens)
+    new = await harness.prompt("More")
+    assert (
+        [each.text for each in new]
+        == texts(harness.session)[-2:]
+        == ["More", "All of it." if asks_again else "Well, the"]
+    )
+    assert len(harness.session.entries("compaction")) == asks_again
+
+
+async def test_a_summary_names_files_and_never_holds_their_bytes():
+    pdf, notes = FileContent(b"%PDF-" + bytes(100_000), name="report.pdf"), FileContent(b"Buy milk.", name="notes.txt")
+    session = Session()
+    await session.append_message(UserMessage([pdf, notes]))
+    await AgentHarness(model := ScriptedModel("Gist"), session=await chat(session)).compact()
+    [asked] = sent(model)
+    assert ("report.pdf" in asked, "Buy milk." in asked, len(asked) < 10_000) == (True, True, True)
+
+
+async def test_a_compaction_while_paused_leaves_the_call_awaiting():
+    refund = tool(lambda: "refunded", name="refund", needs_approval=True)
+    model = ScriptedModel(["word " * 2000, ToolCall("c", "refund", {})], "Gist", "Done.")
+    settings = CompactionSettings(keep_recent_tokens=0)
+    harness = AgentHarness(model, session=await chat(), tools=[refund], compaction=settings)
+    await harness.prompt("Refund it")
+    assert await harness.compact()
+    assert [each.text for each in await harness.prompt(Approve("c"))] == ["refunded", "Done."]

@@ -1,12 +1,13 @@
 import asyncio
 import dataclasses
+import json
 import os
 from typing import get_args
 
 import anyio
 import pytest
 
-from anyio_events import Model, ToolCall, UserMessage, get_model
+from anyio_events import FallbackModel, LimitedModel, Model, ToolCall, UserMessage, get_model, to_json
 from anyio_events.agent import AgentEvent, MessageUpdateEvent, ToolExecutionStartEvent, ToolResult, tool
 from anyio_events.harness import (
     AbortEvent,
@@ -27,7 +28,7 @@ from anyio_events.harness import (
     ToolCallEvent,
     ToolResultEvent,
 )
-from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply
+from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply, ServerResponse
 from tests.harness.support import full_disk, heard_by, lines_of, sent, texts
 
 pytestmark = pytest.mark.anyio
@@ -71,6 +72,9 @@ async def test_all_sixteen_events_reach_subscribers():
     ours = set(get_args(HarnessEvent)) - set(get_args(AgentEvent))
     assert len(ours) == 16
     assert ours <= set(map(type, heard))
+    forms = [json.loads(to_json(event)) for event in heard]
+    assert [form["type"] for form in forms] == [event.type for event in heard]
+    assert {"toolCallId": "c1", "toolName": "weather", "args": {"city": "Oslo"}, "type": "tool_call"} in forms
 
 
 async def test_a_save_point_comes_after_the_fsync(path, monkeypatch):
@@ -308,6 +312,10 @@ async def test_mistakes_raise_at_once(path):
         harness.on("tool_call", print)
     with pytest.raises(TypeError, match="async with"):
         AgentHarness(harness.model, session=Session.open(path))
+    with pytest.raises(TypeError, match="append_message"):
+        AgentHarness(harness.model, messages=["Hi"])
+    with pytest.raises(AttributeError, match="only grows"):
+        harness.messages = []
     with pytest.raises(ValueError, match="level must be"):
         await harness.set_thinking_level("hard")
     async with harness.stream("Go"):
@@ -353,3 +361,19 @@ async def test_of_choices_made_at_once_the_one_in_use_is_stored(path):
                 group.start_soon(harness.set_thinking_level, "low")
                 group.start_soon(harness.set_thinking_level, "high")
             assert session.thinking_level == harness.thinking_level
+
+
+async def test_a_composed_model_runs_compacts_and_resumes_with_each_key_at_its_own_vendor(path):
+    down = ServerResponse.error(503, "down")
+    async with LoopbackServer(down, repeat=True) as one, LoopbackServer("word " * 50, repeat=True) as two:
+        second = LimitedModel(Model("b", "openai-completions", "b", two.url), concurrency=1)
+        model = FallbackModel(Model("a", "openai-completions", "a", one.url), second)
+        for _ in range(2):
+            async with Session.open(path) as session:
+                harness = AgentHarness(model, session=session, api_key="key-a", api_keys={"b": "key-b"}, max_retries=0)
+                assert (await harness.prompt("Go"))[-1].provider == "b"
+                assert await harness.compact()
+    keys = [{request.headers["authorization"] for request in server.requests} for server in (one, two)]
+    assert (keys, len(two.requests)) == ([{"Bearer key-a"}, {"Bearer key-b"}], 4)
+    with pytest.raises(ValueError, match="name the model"):
+        AgentHarness(session=session)

@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 from anyio_events import UserMessage
-from anyio_events.harness import AgentHarness, BeforeAgentStartEvent, Session
+from anyio_events.harness import AgentHarness, BeforeAgentStartEvent, Session, ThinkingLevelUpdateEvent
 from anyio_events.testing import ScriptedModel
 from tests.harness.support import full_disk, heard_by, sent, texts
 
@@ -110,3 +110,37 @@ async def test_a_change_is_announced_to_all_whatever_becomes_of_one_listener(how
         await harness.set_thinking_level("low")
         pytest.fail("it was swallowed")
     assert [event.type for event in heard] == ["thinking_level_update"]
+
+
+async def test_a_slow_listener_hears_a_change_and_a_run_that_starts_meanwhile_one_at_a_time():
+    async def slow(event):
+        log.append(event.type)
+        if event.type == "thinking_level_update":
+            listening.set()
+            await release.wait()
+        log.append(event.type)
+
+    log, listening, release = [], anyio.Event(), anyio.Event()
+    harness = AgentHarness(ScriptedModel("Fine."))
+    harness.subscribe(slow)
+    heard = heard_by(harness)
+    async with anyio.create_task_group() as group:
+        group.start_soon(harness.set_thinking_level, "low")
+        await listening.wait()
+        group.start_soon(harness.prompt, "Hi")
+        await anyio.wait_all_tasks_blocked()
+        release.set()
+    assert log[::2] == log[1::2] == [event.type for event in heard]
+    assert (log[0], log[-1]) == ("thinking_level_update", "settled")
+
+
+async def test_a_listener_of_an_idle_harness_may_start_a_run():
+    harness = AgentHarness(ScriptedModel("Fine."))
+    harness.on(ThinkingLevelUpdateEvent, lambda _: harness.prompt("Hi"))
+    heard = heard_by(harness)
+    await harness.set_thinking_level("low")
+    assert (heard[0].type, heard[-1].type, texts(harness.session)) == (
+        "thinking_level_update",
+        "settled",
+        ["Hi", "Fine."],
+    )

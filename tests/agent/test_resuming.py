@@ -1,0 +1,176 @@
+"""Generated runs that pause, are saved and resumed, and are stopped anywhere."""
+
+import asyncio
+from collections import Counter
+
+import anyio
+import pytest
+from anyio.lowlevel import checkpoint
+from hypothesis import given
+from hypothesis import strategies as st
+
+from anyio_events import Message, ToolCall, Usage, from_json, to_json
+from anyio_events.agent import Agent, AgentEvent, Answer, Approve, Deny, ToolContext, ToolError, external_tool, tool
+from anyio_events.harness import AgentHarness, Session
+from anyio_events.testing import ScriptedModel, ScriptedReply
+from tests.agent.support import check_run, results, task_ids
+
+pytestmark = pytest.mark.anyio
+
+KINDS = ["plain", "failing", "alone", "guarded", "guarded", "guarded_alone", "denied", "outside", "invalid"]
+scripts = st.lists(st.lists(st.sampled_from(KINDS), min_size=1, max_size=4), min_size=1, max_size=3)
+
+
+class World:
+    """A model that answers by the history alone, and tools that log when they start."""
+
+    def __init__(self, script):
+        self.log = []
+        self.model = ScriptedModel(self.reply, repeat=True)
+        self.turns = [
+            [
+                ToolCall(f"c{n}_{i}", *(("guarded", {"x": 1}) if k == "invalid" else (k, {})))
+                for i, k in enumerate(kinds)
+            ]
+            for n, kinds in enumerate(script)
+        ]
+
+        async def work(context: ToolContext):
+            self.log.append(context.tool_call_id)
+            await context.progress("working")
+            return f"did {context.tool_call_id}"
+
+        async def failing(context: ToolContext):
+            raise ToolError(await work(context))
+
+        self.tools = [
+            tool(failing),
+            tool(work, name="plain"),
+            tool(work, name="alone", sequential=True),
+            tool(work, name="guarded", needs_approval=True),
+            tool(work, name="denied", needs_approval=lambda: True),
+            tool(work, name="guarded_alone", needs_approval=True, sequential=True),
+            external_tool("outside", "", {"type": "object"}),
+        ]
+
+    def reply(self, request):
+        self.log.append("request")
+        done = sum(each.role == "assistant" and each.stop_reason == "toolUse" for each in request.context.messages)
+        calls = self.turns[done] if done < len(self.turns) else "All done"
+        return ScriptedReply(calls, usage=Usage(10, 1))
+
+    def ran(self):
+        return Counter(each for each in self.log if each != "request")
+
+
+def decide(call):
+    return {"denied": Deny(call.id, "No"), "outside": Answer(call.id, "answered")}.get(call.name, Approve(call.id))
+
+
+async def reloaded(world, agent):
+    """An agent that has only what ``agent`` stored."""
+    if isinstance(agent, AgentHarness):
+        async with agent.session.fork() as copy:  # A fork is made from the stored lines.
+            session = Session()
+            session._adopt(copy._tree)
+        return AgentHarness(world.model, session=session, tools=world.tools)
+    return Agent(world.model, tools=world.tools, messages=from_json(to_json(agent.messages), list[Message]))
+
+
+def as_sent(world, agent):
+    """The history, with each reply's results in the order of its calls, as a model gets them."""
+    order = {call.id: place for place, call in enumerate(sum(world.turns, []))}
+    others = [each for each in agent.messages if each.role != "toolResult"]
+    return others, sorted(results(agent.messages), key=lambda result: order[result.tool_call_id])
+
+
+@pytest.mark.parametrize("kind", [Agent, AgentHarness])
+@given(script=scripts, stop_between_turns=st.booleans(), choices=st.randoms(use_true_random=False))
+async def test_a_run_that_is_saved_and_resumed_anywhere_ends_as_one_that_was_not(
+    anyio_backend, kind, script, stop_between_turns, choices
+):
+    straight = World(script)
+    expected = kind(straight.model, tools=straight.tools)
+    await expected.prompt("go")
+    while expected.awaiting:
+        await expected.prompt(list(map(decide, expected.awaiting)))
+
+    world = World(script)
+    agent, prompt, approved = kind(world.model, tools=world.tools), "go", set()
+    for _ in range(30):
+        if stop_between_turns:
+            agent.subscribe(lambda event, agent=agent: event.type == "turn_end" and agent.stop_after_turn())
+        await agent.prompt(prompt)
+        if agent.end_reason == "done":
+            break
+        before, agent = agent, await reloaded(world, agent)
+        assert (agent.awaiting, agent.usage) == (before.awaiting, before.usage)
+        # A saved list forgets the approval of a call that still waits behind another, and asks again.
+        awaiting = agent.awaiting
+        some = choices.sample(awaiting, choices.randint(1, len(awaiting))) if awaiting else []
+        prompt = list(map(decide, some))
+        approved.update(each.call_id for each in prompt)
+
+    assert as_sent(world, agent) == as_sent(straight, expected)
+    assert (agent.end_reason, world.ran(), agent.usage) == ("done", straight.ran(), expected.usage)
+    assert set(world.ran().values()) <= {1}
+    calls = {call.id: call for turn in world.turns for call in turn}
+    assert all(id in approved for id in world.ran() if calls[id].name.startswith("guarded"))
+    # A sequential call starts after all before it, and before all after it.
+    started = [each for each in world.log if each != "request"]
+    for place, id in enumerate(started):
+        if calls[id].name.endswith("alone"):
+            assert sorted(started).index(id) == place and all(each < id for each in started[:place])
+
+
+@pytest.mark.parametrize("stop", ["abort", "scope", "native", "crash"])
+@given(script=scripts, stop_at=st.sets(st.integers(0, 90), min_size=1, max_size=4), passes=st.integers(0, 3))
+async def test_under_any_stop_nothing_starts_afterwards_and_no_call_runs_twice(
+    anyio_backend, stop, script, stop_at, passes
+):
+    async def run_once(harness, prompt):
+        events, scope, tasks, copies = [], anyio.CancelScope(), [], []
+
+        async def listen(event):
+            events.append(event)
+            if next(count) in stop_at and not log_at_stop:
+                for _ in range(passes):
+                    await checkpoint()
+                log_at_stop.append(list(world.log))
+                if stop == "crash":  # What a killed process would leave.
+                    copies.append(harness.session.fork())
+                if stop == "native" and tasks:
+                    tasks[0].cancel()
+                else:
+                    scope.cancel() if stop in ("scope", "native") else harness.abort()
+
+        async def run():
+            with scope:
+                await harness.prompt(prompt)
+
+        log_at_stop = []
+        harness.subscribe(listen)
+        if stop == "native" and anyio_backend[0] == "asyncio":
+            tasks.append(asyncio.create_task(run()))
+            await asyncio.wait(tasks)
+        else:
+            await run()
+        check_run([event for event in events if isinstance(event, AgentEvent)])
+        assert log_at_stop in ([], [world.log])
+        async with copies[0] if copies else harness.session.fork() as copy:
+            return await reloaded(world, AgentHarness(world.model, session=copy))
+
+    world, count, before = World(script), iter(range(10**6)), task_ids()
+    harness, approved = AgentHarness(world.model, tools=world.tools), set()
+    while not (harness.messages and harness.messages[-1].text == "All done"):
+        decisions = list(map(decide, harness.awaiting))
+        approved.update(each.call_id for each in decisions if isinstance(each, Approve))
+        harness = await run_once(harness, decisions if harness.messages else "go")
+        assert not {call.id for call in harness.awaiting} & world.ran().keys()
+
+    assert not task_ids() - before
+    assert set(world.ran().values()) <= {1}
+    names = {call.id: call.name for turn in world.turns for call in turn}
+    assert all(id in approved for id in world.ran() if names[id] in ("guarded", "guarded_alone", "denied"))
+    for result in results(harness.messages):
+        assert not ("not started" in result.text and result.tool_call_id in world.ran())
