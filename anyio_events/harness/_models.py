@@ -25,7 +25,10 @@ def resume(stored: StoredModel | None, options: Mapping[str, Any]) -> Model:
         raise ValueError("this session has no model yet; name one")
     name = f"{stored.provider}/{stored.id}"
     if stored.custom:
-        raise ValueError(f"this session used {name!r} at an address of its own, which isn't stored; name the model")
+        raise ValueError(
+            f"this session used {name!r} inside another model, or at an address of its own, and neither is stored; "
+            "name the model"
+        )
     if options.get("api_key") or options.get("headers"):
         raise ValueError(
             "a session's file may not choose who gets api_key= or headers=; name the model, or pass api_keys= by vendor"

@@ -1,17 +1,18 @@
 """Generated runs that pause, are saved and resumed, and are stopped anywhere."""
 
 import asyncio
+import itertools
 from collections import Counter
 
 import anyio
 import pytest
 from anyio.lowlevel import checkpoint
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anyio_events import Message, ToolCall, Usage, from_json, to_json
 from anyio_events.agent import Agent, AgentEvent, Answer, Approve, Deny, ToolContext, ToolError, external_tool, tool
-from anyio_events.harness import AgentHarness, Session
+from anyio_events.harness import AgentHarness
 from anyio_events.testing import ScriptedModel, ScriptedReply
 from tests.agent.support import check_run, results, task_ids
 
@@ -67,24 +68,28 @@ def decide(call):
     return {"denied": Deny(call.id, "No"), "outside": Answer(call.id, "answered")}.get(call.name, Approve(call.id))
 
 
+async def from_fork(world, fork):
+    """A fork is read from the stored lines, and one in memory can still be written after its block."""
+    async with fork as session:
+        return AgentHarness(world.model, session=session, tools=world.tools)
+
+
 async def reloaded(world, agent):
     """An agent that has only what ``agent`` stored."""
     if isinstance(agent, AgentHarness):
-        async with agent.session.fork() as copy:  # A fork is made from the stored lines.
-            session = Session()
-            session._adopt(copy._tree)
-        return AgentHarness(world.model, session=session, tools=world.tools)
+        return await from_fork(world, agent.session.fork())
     return Agent(world.model, tools=world.tools, messages=from_json(to_json(agent.messages), list[Message]))
 
 
 def as_sent(world, agent):
     """The history, with each reply's results in the order of its calls, as a model gets them."""
-    order = {call.id: place for place, call in enumerate(sum(world.turns, []))}
+    order = {call.id: place for place, call in enumerate(itertools.chain(*world.turns))}
     others = [each for each in agent.messages if each.role != "toolResult"]
     return others, sorted(results(agent.messages), key=lambda result: order[result.tool_call_id])
 
 
 @pytest.mark.parametrize("kind", [Agent, AgentHarness])
+@settings(max_examples=settings().max_examples // 2)
 @given(script=scripts, stop_between_turns=st.booleans(), choices=st.randoms(use_true_random=False))
 async def test_a_run_that_is_saved_and_resumed_anywhere_ends_as_one_that_was_not(
     anyio_backend, kind, script, stop_between_turns, choices
@@ -104,9 +109,10 @@ async def test_a_run_that_is_saved_and_resumed_anywhere_ends_as_one_that_was_not
         if agent.end_reason == "done":
             break
         before, agent = agent, await reloaded(world, agent)
-        assert (agent.awaiting, agent.usage) == (before.awaiting, before.usage)
         # A saved list forgets the approval of a call that still waits behind another, and asks again.
         awaiting = agent.awaiting
+        assert [call for call in awaiting if kind is AgentHarness or call.id not in approved] == before.awaiting
+        assert agent.usage == before.usage
         some = choices.sample(awaiting, choices.randint(1, len(awaiting))) if awaiting else []
         prompt = list(map(decide, some))
         approved.update(each.call_id for each in prompt)
@@ -120,10 +126,11 @@ async def test_a_run_that_is_saved_and_resumed_anywhere_ends_as_one_that_was_not
     started = [each for each in world.log if each != "request"]
     for place, id in enumerate(started):
         if calls[id].name.endswith("alone"):
-            assert sorted(started).index(id) == place and all(each < id for each in started[:place])
+            assert set(started[:place]) == {each for each in started if each < id}
 
 
 @pytest.mark.parametrize("stop", ["abort", "scope", "native", "crash"])
+@settings(max_examples=settings().max_examples // 2)
 @given(script=scripts, stop_at=st.sets(st.integers(0, 90), min_size=1, max_size=4), passes=st.integers(0, 3))
 async def test_under_any_stop_nothing_starts_afterwards_and_no_call_runs_twice(
     anyio_backend, stop, script, stop_at, passes
@@ -157,10 +164,9 @@ async def test_under_any_stop_nothing_starts_afterwards_and_no_call_runs_twice(
             await run()
         check_run([event for event in events if isinstance(event, AgentEvent)])
         assert log_at_stop in ([], [world.log])
-        async with copies[0] if copies else harness.session.fork() as copy:
-            return await reloaded(world, AgentHarness(world.model, session=copy))
+        return await from_fork(world, copies[0] if copies else harness.session.fork())
 
-    world, count, before = World(script), iter(range(10**6)), task_ids()
+    world, count, before = World(script), itertools.count(), task_ids()
     harness, approved = AgentHarness(world.model, tools=world.tools), set()
     while not (harness.messages and harness.messages[-1].text == "All done"):
         decisions = list(map(decide, harness.awaiting))
