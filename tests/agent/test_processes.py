@@ -38,7 +38,7 @@ anyio.run(main, backend=backend)
 """
 
 INTERRUPTED = """
-import fcntl, sys, termios, anyio
+import fcntl, select, sys, termios, anyio
 from anyio_events import ToolCall
 from anyio_events.agent import Agent, Hooks, tool
 from anyio_events.testing import ScriptedModel
@@ -48,7 +48,11 @@ backend, place = sys.argv[1:]
 
 def ask(here):
     if here == place:
-        input("Allow? ")
+        print("Allow? ", end="", flush=True)
+        # As input() does, but Python misses a signal that comes just before input() blocks.
+        while not select.select([0], [], [], 0.05)[0]:
+            pass
+        input()
 
 @tool(sequential=True)
 async def first() -> None:
@@ -103,7 +107,7 @@ def test_ctrl_c_in_a_terminal_starts_nothing_more(backend, place):
     def read_until(wanted):
         seen = b""
         while wanted not in seen:
-            assert select.select([ours], [], [], 60)[0], seen
+            assert select.select([ours], [], [], 30)[0], seen
             seen += os.read(ours, 4096)
         return seen.decode()
 
