@@ -17,7 +17,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, nullcontext
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import anyio
@@ -199,11 +199,13 @@ class Calls:
     async def _start(self, job: _Job) -> None:
         assert job.tool is not None
         run = self.run
-        async with AsyncExitStack() as holding:
+        with ExitStack() as holding:
             if not job.tool._is_async:
                 # The wait for a thread can be long, so it comes before we ask whether the call may still start.
+                limiter = to_thread.current_default_thread_limiter()
                 with run.stop.scope():
-                    await holding.enter_async_context(to_thread.current_default_thread_limiter())
+                    await limiter.acquire_on_behalf_of(job)
+                    holding.callback(limiter.release_on_behalf_of, job)
             if not await run.may_start():
                 return
             meter = Meter(self.meter)
@@ -211,7 +213,7 @@ class Calls:
             try:
                 with self.agent.step("tool", job.call) as step:
                     result = await self._execute(job, step)
-                    await holding.aclose()
+                    holding.close()
                     if result is not INTERRUPTED:
                         await self._check_result(job, result)
                     step.result, step.usage = job.result, meter.usage or step.usage

@@ -16,6 +16,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Literal
 
 import attrs
@@ -27,7 +28,7 @@ from ._asking import Asker
 from ._budget import Meter, tool_meter
 from ._calls import INTERRUPTED, NOT_STARTED, Calls, Outcome
 from ._events import AgentEndEvent, AgentStartEvent, EndReason, TurnEndEvent, TurnStartEvent
-from ._hooks import wrong_answer
+from ._hooks import Step, wrong_answer
 from ._messages import AgentMessage, for_model, since_prompt, to_messages
 from ._next import (
     AnswerCalls,
@@ -84,7 +85,10 @@ class Driver:
     async def drive(self) -> list[AgentMessage]:
         agent, run, stop = self._agent, self._run, self._run.stop
         agent.end_reason = agent._output = None
-        with agent.step("run", list(self._prompt)) as step:
+        with ExitStack() as stack:
+            step = Step("run", agent)
+            with stop.guard(math.inf):  # Even if an "around" hook fails, the run has its first and last event.
+                step = stack.enter_context(agent.step("run", list(self._prompt)))
             await self._before_run()
             await run.emit(AgentStartEvent())
             reason: EndReason = "aborted"

@@ -363,8 +363,8 @@ class AgentHarness(Agent[Output]):
         self._abort_announced &= self.busy
         return await self.run_exclusive(work)
 
-    def _full_prompt(self) -> str | None:
-        own = self.system_prompt if self._run_state.system_prompt is None else self._run_state.system_prompt
+    def _full_prompt(self, own: str | None = None) -> str | None:
+        own = (own or self.system_prompt) if self._run_state.system_prompt is None else self._run_state.system_prompt
         return "\n\n".join(filter(None, [own, offer_skills(self._resources.skills)])) or None
 
     def _announce_queues(self) -> None:
@@ -391,7 +391,7 @@ class AgentHarness(Agent[Output]):
         await self._compactor.before_request()
         if self._session.leaf_id != leaf_id:
             request = request.replace(messages=list(self.history.messages))
-        return request.replace(system_prompt=self._full_prompt())
+        return request.replace(system_prompt=self._full_prompt(request.system_prompt))
 
     async def _ask_handlers_about_request(self, request: NextRequest) -> NextRequest:
         messages = await self._handlers.context(request.messages)

@@ -245,3 +245,12 @@ async def test_a_global_hook_sees_runs_tools_sub_agents_and_compactions_nested()
     await Agent(ScriptedModel("unseen")).prompt("go")
     stopped = [(("run", "tool", "run", "tool")[:depth], True, True) for depth in (4, 3, 2, 1)]
     assert seen == [*stopped, (("compaction",), False, True)]
+
+
+async def test_a_faulty_around_hook_still_leaves_a_balanced_run():
+    agent = Agent(model := ScriptedModel("never"), hooks=Hooks(around=lambda step: 1 / 0))
+    events = record(agent)
+    with pytest.raises(ZeroDivisionError):
+        await agent.prompt("go")
+    check_run(events)
+    assert not model.requests

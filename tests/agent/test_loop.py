@@ -12,22 +12,22 @@ import pytest
 from anyio_events import (
     AssistantMessage,
     Context,
+    FileContent,
     Model,
     Prices,
     Tool,
     ToolCall,
     Usage,
     UserMessage,
-    FileContent,
     WebSearch,
     from_json,
-    to_json,
     tee,
+    to_json,
 )
-from anyio_events_providers.anthropic import AnthropicOptions
 from anyio_events.agent import Agent, AgentEvent, Hooks, Queued, ToolResult, agent_loop, tool
 from anyio_events.provider import InProcessModel
 from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply
+from anyio_events_providers.anthropic import AnthropicOptions
 from tests.agent.support import call, check_run, echo, on, record, results, texts
 from tests.wires.support import APIS
 
