@@ -1,15 +1,13 @@
 """Open a TCP connection to a host, racing its addresses as RFC 8305 describes."""
 
 import contextlib
-import functools
-import itertools
 import os
 import socket
 
 import anyio
 
 from ..core import uninterruptible
-from ._threads import in_thread
+from ._resolver import Address, resolve
 
 _HEAD_START = 0.25  # seconds that one address gets before the next is tried too
 
@@ -25,12 +23,10 @@ _TCP_OPTIONS = {
     "TCP_NOTSENT_LOWAT": 128 * 1024,
 }
 
-_Address = tuple[socket.AddressFamily, str]
-
 
 async def dial(host: str, port: int) -> socket.socket:
     """Return a connected, non-blocking socket. Cancelling leaves none open."""
-    addresses = await _resolve(host, port)
+    addresses = await resolve(host, port)
     if len(addresses) == 1:
         return await _connect(addresses[0], port)
 
@@ -59,7 +55,7 @@ class _Race:
         self._port = port
 
     @uninterruptible
-    async def attempt(self, address: _Address, failed: anyio.Event, all_attempts: anyio.CancelScope) -> None:
+    async def attempt(self, address: Address, failed: anyio.Event, all_attempts: anyio.CancelScope) -> None:
         try:
             self.connected.append(await _connect(address, self._port))
         except OSError as error:
@@ -69,24 +65,7 @@ class _Race:
             all_attempts.cancel()
 
 
-async def _resolve(host: str, port: int) -> list[_Address]:
-    for family in (socket.AF_INET, socket.AF_INET6):
-        try:
-            socket.inet_pton(family, host)
-        except OSError:
-            continue
-        return [(family, host)]
-
-    by_family: dict[socket.AddressFamily, list[_Address]] = {}
-    # Not anyio.getaddrinfo(), which queues behind whatever else the program runs in threads.
-    look_up = functools.partial(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)
-    for family, _, _, _, address in await in_thread(look_up):
-        by_family.setdefault(family, []).append((family, str(address[0])))
-    # Alternate the families, so that a broken one costs a single head start.
-    return [address for row in itertools.zip_longest(*by_family.values()) for address in row if address]
-
-
-async def _connect(address: _Address, port: int) -> socket.socket:
+async def _connect(address: Address, port: int) -> socket.socket:
     family, ip = address
     sock = socket.socket(family, socket.SOCK_STREAM)
     try:

@@ -172,6 +172,7 @@ async def stays_open(connection: Connection) -> bool:
     try:
         with anyio.move_on_after(_CLOSE_WAIT):
             await connection.watch(lambda: False)
+        await checkpoint_if_cancelled()
         connection.persistent = not connection.is_stale()
     finally:
         if not connection.persistent:

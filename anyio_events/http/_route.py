@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
 
 from ._connection import Connection
 from ._dial import dial
@@ -67,6 +68,8 @@ async def connect(route: Route, context: ssl.SSLContext | None, timeout: float |
                 doing = f"could not connect to {route}"
                 await _open_tunnel(connection, origin, proxy)
                 await connection.start_tls(Tls(context, origin.host))
+            # On asyncio a wake-up can overtake a cancellation, and no request may leave after one.
+            await checkpoint_if_cancelled()
             return connection
         raise TimeoutError(f"no answer in {timeout:g} seconds")
     except BaseException as error:

@@ -12,6 +12,7 @@ import anyio
 import pytest
 
 from anyio_events.http import HttpError
+from anyio_events.http._dial import dial
 from tests.http.server import CHUNKED, LAST_CHUNK, OK, PATIENCE, always, chunk, fetch, read_all, sized
 
 pytestmark = pytest.mark.anyio
@@ -151,6 +152,20 @@ class TestAtEveryAwait:
                 assert (await fetch(http, url))[1] == b"ok"
 
         await self.check(cancellation, server, work)
+
+
+async def test_no_request_leaves_after_a_cancellation_during_connecting(start_server, http, monkeypatch):
+    async def dial_and_cancel(host, port):
+        sock = await dial(host, port)
+        scope.cancel()
+        return sock
+
+    server = start_server(always(OK))
+    monkeypatch.setattr("anyio_events.http._route.dial", dial_and_cancel)
+    with anyio.CancelScope() as scope:
+        await fetch(http, server.url)
+    await server.has_open(0)
+    assert (server.accepted, server.requests) == (1, [])
 
 
 async def test_a_read_notices_a_cancelled_scope_though_bytes_are_waiting(routed):

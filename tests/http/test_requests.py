@@ -15,7 +15,7 @@ import httpx2
 import pytest
 import trustme
 
-from anyio_events.http import Http, _dial, _tls, _watcher
+from anyio_events.http import Http, _dial, _resolver, _tls, _watcher
 from anyio_events.http._request import parse_url
 from tests.http.server import CHUNKED, LAST_CHUNK, OK, SECRET, always, chunk, fetch, once, refusal, sized
 
@@ -129,6 +129,32 @@ async def test_only_names_are_resolved(start_server, http, monkeypatch):
         patch.setattr(socket, "getaddrinfo", resolve)
         assert (await fetch(http, server.url))[1] == b"ok"
         assert "no such name" in str(await refusal(http, f"http://localhost:{server.port}/"))
+
+
+@pytest.mark.parametrize("first", ["goes on", "is cancelled"])
+async def test_connections_that_open_together_share_a_look_up(start_server, http, monkeypatch, first):
+    url = f"http://localhost:{start_server(always(OK)).port}/"
+    asked, answer, bodies = [], anyio.Event(), []
+
+    async def slow_look_up(function):
+        asked.append(function)
+        await answer.wait()
+        return [(socket.AF_INET, "127.0.0.1")]
+
+    async def ask():
+        bodies.append((await fetch(http, url))[1])
+
+    monkeypatch.setattr(_resolver, "in_thread", slow_look_up)
+    async with anyio.create_task_group() as others, anyio.create_task_group() as earliest:
+        for group in (earliest, others, others, others):
+            group.start_soon(ask)
+            await anyio.wait_all_tasks_blocked()
+        if first == "is cancelled":
+            earliest.cancel_scope.cancel()
+        with anyio.CancelScope(shield=True):
+            await anyio.wait_all_tasks_blocked()
+        answer.set()
+    assert (len(asked), len(bodies)) == ((1, 4) if first == "goes on" else (2, 3))
 
 
 async def test_a_look_up_does_not_wait_for_the_programs_threads(start_server, http):
