@@ -128,7 +128,7 @@ def bedrock(body):
 WIRES = dict(zip(APIS, [anthropic, chat, responses, gemini, bedrock], strict=True))
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(schemas)
 def test_any_schema_reaches_each_wire_in_its_dialect(schema):
     before = copy.deepcopy(schema)

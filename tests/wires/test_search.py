@@ -55,6 +55,14 @@ async def test_each_vendors_form(api, vendor, search, tool):
     assert (await request_body(plain_model(api, provider=vendor), searching(search)))["tools"] == [tool]
 
 
+@pytest.mark.parametrize(("api", "vendor"), [(RESPONSES, "openai"), (CHAT, "openrouter"), (GEMINI, "google")])
+async def test_choosing_the_search_offers_it_alone(api, vendor):
+    model = plain_model(api, provider=vendor)
+    body = await request_body(model, searching(WebSearch(), TOOL), tool_choice="web_search")
+    assert body["tools"] == (await request_body(model, searching(WebSearch())))["tools"]
+    assert body.get("tool_choice") == "required" or "Search the web" in str(body["systemInstruction"])
+
+
 async def test_gemini_searches_beside_functions():
     body = await request_body(plain_model(GEMINI), searching(WebSearch(), TOOL))
     check_gemini(body)

@@ -1,9 +1,14 @@
-"""The options of a web search that an API lacks."""
+"""What a request says about the vendor's web search."""
 
 from __future__ import annotations
 
 from anyio_events import ReplyError, WebSearch
 from anyio_events.provider import Request
+
+
+def chooses_search(request: Request) -> bool:
+    """Whether ``tool_choice`` names the search, which isn't a function."""
+    return request.tool_choice == WebSearch.name and request.web_search is not None
 
 
 def refuse_options(request: Request, search: WebSearch, *lacking: str) -> None:

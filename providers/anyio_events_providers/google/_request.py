@@ -13,7 +13,7 @@ from anyio_events.provider import Request, WireRequest
 from .._shared.dialects import Dialect, fit_output, fit_tool, in_words
 from .._shared.fields import forces_a_call, given
 from .._shared.quirks import read_quirks
-from .._shared.search import refuse_options
+from .._shared.search import chooses_search, refuse_options
 from ._contents import build_contents
 from ._options import GoogleOptions
 from ._quirks import Quirks
@@ -34,7 +34,7 @@ def build_request(request: Request) -> WireRequest:
     quirks = read_quirks(request.model, Quirks)
     options: GoogleOptions = request.options or GoogleOptions()
     googles_tools = [*_search(request, quirks), *options.server_tools]
-    functions = request.declarations(_declarations)
+    functions = [] if chooses_search(request) else request.declarations(_declarations)
     tools = [{"functionDeclarations": functions}, *googles_tools] if functions else googles_tools
     config = given(
         maxOutputTokens=request.max_tokens,
@@ -46,6 +46,8 @@ def build_request(request: Request) -> WireRequest:
         thinkingConfig=_thinking(request, options, quirks),
     )
     system = [request.context.system_prompt or ""]
+    if chooses_search(request):  # Gemini can't be made to search
+        system.append("Search the web before you answer.")
     if (schema := request.output_schema) is not None:
         # Every Gemini refuses a forced call beside a JSON reply.
         if not tools or (quirks.schema_with_tools and not forces_a_call(request.tool_choice)):
@@ -56,7 +58,7 @@ def build_request(request: Request) -> WireRequest:
         contents=build_contents(request, quirks),
         systemInstruction=given(parts=[{"text": text} for text in system if text.strip()]),
         tools=tools,
-        toolConfig=_tool_config(request, bool(googles_tools), quirks),
+        toolConfig=_tool_config(request, bool(googles_tools), quirks) if functions else None,
         generationConfig=config,
         safetySettings=[{"category": harm, "threshold": limit} for harm, limit in options.safety_settings.items()],
         cachedContent=options.cached_content,
@@ -115,11 +117,10 @@ def _search(request: Request, quirks: Quirks) -> list[Mapping[str, Any]]:
 
 def _tool_config(request: Request, with_googles_tools: bool, quirks: Quirks) -> dict[str, Any]:
     config: dict[str, Any] = {}
-    if request.tools:
-        if choice := request.tool_choice:
-            config["functionCallingConfig"] = (
-                {"mode": _MODES[choice]} if choice in _MODES else {"mode": "ANY", "allowedFunctionNames": [choice]}
-            )
-        if with_googles_tools and quirks.server_tool_invocations:
-            config["includeServerSideToolInvocations"] = True
+    if choice := request.tool_choice:
+        config["functionCallingConfig"] = (
+            {"mode": _MODES[choice]} if choice in _MODES else {"mode": "ANY", "allowedFunctionNames": [choice]}
+        )
+    if with_googles_tools and quirks.server_tool_invocations:
+        config["includeServerSideToolInvocations"] = True
     return config

@@ -1,15 +1,17 @@
 """Custom tools and apply_patch, which the caller runs."""
 
+import httpx
 import pytest
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
-from anyio_events import Context, Tool, ToolResultMessage
+from anyio_events import Client, Context, Tool, ToolResultMessage
+from anyio_events.agent import Agent, tool
 from tests.wires.openai_chat.sdk_types import check_type
 from tests.wires.openai_chat.support import sse
 from tests.wires.support import decode, exchange, plain_model, request_body
 
 from .rules import check_request
-from .support import MODEL, added, done, ending, event
+from .support import MODEL, added, done, ending, event, message
 
 pytestmark = pytest.mark.anyio
 
@@ -56,7 +58,7 @@ async def test_they_are_declared_in_openais_form_and_as_functions_elsewhere():
     assert body["tool_choice"] == {"type": "custom", "name": "sql"}
     assert (await checked(CONTEXT, tool_choice="patch"))["tool_choice"] == {"type": "apply_patch"}
     body = await checked(CONTEXT, plain_model(MODEL.api, quirks={"custom_tools": False}))
-    assert [tool["type"] for tool in body["tools"]] == ["function", "function"]
+    assert [each["type"] for each in body["tools"]] == ["function", "function"]
 
 
 @pytest.mark.parametrize(
@@ -99,6 +101,29 @@ async def test_a_custom_call_that_the_server_ran_is_not_ours():
 
 @pytest.mark.parametrize("kind", ["custom", "computer"])
 async def test_a_declaration_that_cannot_work_is_refused(kind):
-    tool = Tool("t", "", {"properties": {"a": {}, "b": {}}}, native={MODEL.api: {"type": kind}})
-    events, request = await exchange(MODEL, context=Context("Hi", tools=[tool]))
+    declared = Tool("t", "", {"properties": {"a": {}, "b": {}}}, native={MODEL.api: {"type": kind}})
+    events, request = await exchange(MODEL, context=Context("Hi", tools=[declared]))
     assert (request, events[-1].error.failure.kind) == (None, "invalid_request")
+
+
+async def test_an_agent_runs_their_handlers():
+    ran = []
+
+    @tool(native={MODEL.api: {"type": "apply_patch"}})
+    async def edit(type: str, path: str, diff: str = "") -> str:
+        """Edit a file."""
+        ran.append((type, path, diff))
+        return "Done."
+
+    @tool(native={MODEL.api: {"type": "custom"}})
+    async def sql(query: str) -> str:
+        """Run SQL."""
+        ran.append(query)
+        return "One row."
+
+    replies = iter([patch(TEXT), custom(TEXT), message("Hi")])
+    transport = httpx.MockTransport(lambda request: httpx.Response(200, content=sse(ending(next(replies)))))
+    async with httpx.AsyncClient(transport=transport) as http, Client(http_client=http) as client:
+        agent = Agent(MODEL, tools=[edit, sql], client=client)
+        await agent.prompt("Go")
+    assert (ran, agent.end_reason) == ([("create_file", "a", TEXT), TEXT], "done")

@@ -13,6 +13,7 @@ from anyio_events.provider import Request, encode_json
 
 from ..dialects import Dialect, fit_tool
 from ..fields import ask_for_call, forces_a_call, names_a_tool, without_none
+from ..search import chooses_search
 from .quirks import CommonQuirks
 
 _TOOLS = Dialect(any_pattern=False)
@@ -60,7 +61,7 @@ def offered_tools(request: Request, quirks: CommonQuirks) -> Request:
     choice = request.tool_choice
     if choice == "none" and not quirks.tool_choice:
         tools = []
-    elif names_a_tool(choice) and not quirks.named_tool_choice:
+    elif _cannot_name(request, quirks):
         tools = [tool for tool in request.context.tools if tool.name == choice]
     else:
         return request
@@ -72,7 +73,12 @@ def tool_choice(request: Request, quirks: CommonQuirks) -> str | None:
     choice = request.tool_choice
     if not quirks.tool_choice or (forces_a_call(choice) and not quirks.forced_tool_choice):
         return None
-    return "required" if names_a_tool(choice) and not quirks.named_tool_choice else choice
+    return "required" if _cannot_name(request, quirks) else choice
+
+
+def _cannot_name(request: Request, quirks: CommonQuirks) -> bool:
+    """Whether the caller chose a tool that the field can't name. It is then sent alone, and required."""
+    return names_a_tool(request.tool_choice) and (not quirks.named_tool_choice or chooses_search(request))
 
 
 def call_in_words(request: Request, quirks: CommonQuirks) -> str | None:
