@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from typing import Literal
 
 import attrs
@@ -36,7 +37,6 @@ from ._stop import logger
 from ._tool import AgentTool, checked_tools, runnable_tools
 
 _NOT_UPDATES = frozenset({StartEvent, DoneEvent, ErrorEvent})
-_ANSWER_AGAIN = UserMessage("[Your last reply failed before its end. Answer again, in full.]")
 
 
 class Asker:
@@ -114,7 +114,7 @@ class Asker:
             request = answer or request
             model, tools = resolve_model(request.model), checked_tools(request.tools)
             request = NextRequest(model, to_messages(request.messages), request.system_prompt, tools, request.settings)
-        messages = _ending_with_the_user(for_model(request.messages))
+        messages = _with_reasons_to_answer_again(for_model(request.messages))
         return request if messages is request.messages else request.replace(messages=messages)
 
     def _open(self, request: NextRequest, left_out: set[str]) -> tuple[AssistantMessageEventStream, Context]:
@@ -153,11 +153,25 @@ class Asker:
         return reply
 
 
-def _ending_with_the_user(messages: Sequence[Message]) -> Sequence[Message]:
-    """After a reply that failed midway, a request would end with the model's own words, which some vendors refuse."""
-    for message in reversed(messages):
-        if not (isinstance(message, AssistantMessage) and has_failed(message)):
-            break
-        if message.text.strip():
-            return [*messages, _ANSWER_AGAIN]
-    return messages
+def _with_reasons_to_answer_again(messages: Sequence[Message]) -> Sequence[Message]:
+    """Put a word from us after each failed reply that the user said nothing after.
+
+    The model learns what was wrong, and no request ends in the model's own words, which some vendors refuse. These
+    follow from the history, so they needn't be in it, where an interface would show them as the user's.
+    """
+    if not any(map(getattr, messages, repeat("error_message"), repeat(None))):
+        return messages  # This is the usual case, so it has no loop in Python.
+    result: list[Message] = []
+    reason = None
+    for message in messages:
+        failed = isinstance(message, AssistantMessage) and has_failed(message)
+        if reason and isinstance(message, AssistantMessage) and (message.content or not failed):
+            result.append(UserMessage(reason, timestamp=0))
+        if not isinstance(message, AssistantMessage) or not failed:
+            reason = None
+        elif message.failure and message.failure.kind == "invalid_output":
+            reason = f"[Your last reply can't be used: {message.error_message}. Answer again, and fix this.]"
+        elif message.content:
+            reason = "[Your last reply failed before its end. Answer again, in full.]" if message.text.strip() else None
+        result.append(message)
+    return [*result, UserMessage(reason, timestamp=0)] if reason else result

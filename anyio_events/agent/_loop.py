@@ -23,7 +23,7 @@ import attrs
 
 from ..client import Client
 from ..core import call_hook
-from ..llm import AssistantMessage, Context, Failure, ToolResultMessage, UserMessage
+from ..llm import AssistantMessage, Context, Failure, ToolResultMessage
 from ._asking import Asker
 from ._budget import Meter, tool_meter
 from ._calls import INTERRUPTED, NOT_STARTED, Calls, Outcome
@@ -78,8 +78,7 @@ class Driver:
 
         self._opening = True
         self._turns = 0
-        self._correction: UserMessage | None = None
-        self._corrections = 0
+        self._invalid_outputs = 0
         self._asked_again = False
 
     async def drive(self) -> list[AgentMessage]:
@@ -182,8 +181,7 @@ class Driver:
 
     async def _start_turn(self, queue_name: Literal["steering", "follow_ups"] | None) -> None:
         agent = self._agent
-        own = [*filter(None, [self._correction]), *self._prompt]
-        self._opening, self._prompt, self._correction = False, [], None
+        prompt, self._prompt, self._opening = self._prompt, [], False
         queue = agent._steering if queue_name == "steering" else agent._follow_ups
         taken = queue.take() if queue_name else ()
         if taken:
@@ -191,7 +189,7 @@ class Driver:
             self.calls.repeats = Repeats()
         await self._run.keep_pace()
         await self._run.emit(TurnStartEvent())
-        for message in own:
+        for message in prompt:
             await self._recorder.add(message)
         if unsaved := [message for message in taken if not await self._recorder.add(message)]:
             queue.entries.appendleft(unsaved)
@@ -264,7 +262,6 @@ class Driver:
         why = (
             self.meter.why_exhausted() if limit == "budget" else f"it took {self._turns} turns, which is its max_turns"
         )
-        self._correction = None
         await self._start_turn(None)
         reply = await self.asker.skip("error", f"the run was ended: {why}", Failure("truncated", retryable=False))
         await self._recorder.finish(reply)
@@ -283,9 +280,8 @@ class Driver:
         if verdict == "retry" or self._asked_again:
             await self._recorder.withdraw([reply, *turn.tool_results])
             return "reply"
-        if reply.failure and reply.failure.kind == "invalid_output" and self._corrections < agent.output_retries:
-            self._corrections += 1
-            self._correction = UserMessage(f"That can't be used: {reply.error_message}. Answer again, and fix this.")
+        if reply.failure and reply.failure.kind == "invalid_output" and self._invalid_outputs < agent.output_retries:
+            self._invalid_outputs += 1
             return "reply"
         agent._output = reply.output
         return need

@@ -97,9 +97,10 @@ class AgentTool(Tool):
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Check a model's arguments, and return a converted copy. Raises ``ValueError``, saying what is wrong."""
-        keywords: dict[str, Any] = self._schema.convert(
-            copy.deepcopy(mended(arguments, self.parameters, self.parameters))
-        )
+        try:
+            keywords: dict[str, Any] = self._schema.convert(copy.deepcopy(arguments))
+        except ValueError:
+            keywords = self._schema.convert(mended(copy.deepcopy(arguments), self.parameters, self.parameters))
         return keywords
 
     async def _run(self, keywords: Mapping[str, Any], context: ToolContext) -> ToolResult:

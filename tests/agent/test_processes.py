@@ -71,7 +71,8 @@ agent.subscribe(lambda event: ask("listener") if event.type == "tool_execution_s
 try:
     anyio.run(agent.prompt, "go", backend=backend)
 except KeyboardInterrupt:
-    print("RESULT", agent.end_reason, len(model.requests), len(agent.messages), "not started" in agent.messages[-1].text)
+    unstarted = "not started" in agent.messages[-1].text
+    print("RESULT", agent.end_reason, len(model.requests), len(agent.messages), unstarted)
 print("BYE")
 """
 

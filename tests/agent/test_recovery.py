@@ -232,6 +232,7 @@ async def test_an_invalid_output_goes_back_with_the_reason():
     await agent.prompt("go")
     check_run(events)
     assert (agent.output, agent.end_reason) == (Ticket("Fix"), "done")
+    assert [each.text for each in agent.messages if each.role == "user"] == ["go"]
     wrong, why = model.requests[-1].turns()[-2:]
     assert wrong.content[0].text == '{"title": 1}' and "$.title" in why.content[0].text
 

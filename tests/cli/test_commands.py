@@ -102,7 +102,8 @@ async def test_ask_attaches_files_and_names_one_that_it_cannot_read(tmp_path):
     assert "Buy milk." in str(request.json["messages"])
 
 
-async def test_ask_searches_and_lists_each_source_once():
+async def test_ask_searches_and_lists_each_source_once(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "test")
     citation = {"type": "web_search_result_location", "url": "https://example.org/a", "title": "A\n\x1b[2J"}
     search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "trio news"}}
     frames = [
@@ -119,5 +120,6 @@ async def test_ask_searches_and_lists_each_source_once():
     async with LoopbackServer(ServerResponse(body)) as server:
         model = ["-m", "anthropic/claude-sonnet-4-6", "--base-url", server.url]
         status, out, err = await run_command("ask", *model, "--search", "News?")
-    assert (status, out, server.requests[0].json["tools"][0]["name"]) == (0, "News.\n", "web_search")
+    assert (status, out) == (0, "News.\n"), err
+    assert server.requests[0].json["tools"][0]["name"] == "web_search"
     assert err.splitlines()[:-1] == ["[searching: trio news]", "[source 1: A \\x1b[2J, https://example.org/a]"]
