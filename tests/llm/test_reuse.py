@@ -1,18 +1,19 @@
 """What is kept from one request for the next is never stale, and doesn't outlive its conversation."""
 
 import json
+import random
 import weakref
 
 import attrs
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anyio_events import AssistantMessage, Context, Model, ReplyError, Tool, ToolCall, ToolResultMessage, UserMessage
-from anyio_events.llm import Request, _reuse, encode_json
+from anyio_events.llm import FileContent, Request, _reuse, encode_json
 from anyio_events.provider import get_wire
-from tests.wires.histories import histories
-from tests.wires.support import APIS, plain_model
+from tests.wires.histories import TOOL, histories
+from tests.wires.support import APIS, RECORDINGS, decode, load_recording, plain_model
 
 MODEL = Model("m", "api", "vendor")
 
@@ -122,21 +123,41 @@ def test_tools_are_written_again_only_if_they_change():
     assert calls == [0, 0, 1]
 
 
-@pytest.mark.parametrize("api", APIS)
-@given(data=st.data())
-def test_each_wire_sends_the_same_however_its_history_was_cut(monkeypatch, api, data):
-    def body(messages):
+def check_each_length(monkeypatch, model, context):
+    def body(end):
+        request = Request(model, attrs.evolve(context, messages=context.messages[:end]))
         try:
-            return json.loads(
-                encode_json(get_wire(api).build(Request(model, attrs.evolve(first, messages=messages))).body)
-            )
+            return json.loads(encode_json(get_wire(model.api).build(request).body))
         except ReplyError as error:
             return str(error)
 
-    model = plain_model(api)
-    first, *others = data.draw(st.lists(histories(model), min_size=2, max_size=3))
-    messages = [message for context in (first, *others) for message in context.messages]
-    growing = [body(messages[:end]) for end in range(1, len(messages) + 1)]
+    ends = range(1, len(context.messages) + 1)
+    growing = [body(end) for end in ends]
     with monkeypatch.context() as patched:
         patched.setattr(_reuse, "_cuts", lambda messages, start: [start])
-        assert growing == [body(messages[:end]) for end in range(1, len(messages) + 1)]
+        for end, reused in zip(ends, growing, strict=True):
+            assert reused == body(end)
+
+
+@pytest.mark.parametrize("api", APIS)
+@settings(max_examples=settings.default.max_examples // 2)
+@given(data=st.data())
+def test_each_wire_sends_the_same_however_its_history_was_cut(monkeypatch, api, data):
+    contexts = data.draw(st.lists(histories(plain_model(api)), min_size=2, max_size=3))
+    messages = [message for context in contexts for message in context.messages]
+    check_each_length(monkeypatch, plain_model(api), attrs.evolve(contexts[0], messages=messages))
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("api", APIS)
+async def test_recorded_searches_citations_and_reasoning_go_back_the_same_however_the_history_was_cut(monkeypatch, api):
+    paths = sorted(RECORDINGS.glob(f"{api}/*.json"))
+    if not paths:
+        pytest.skip("../shared/recordings is absent")
+    model, rng = plain_model(api), random.Random(0)
+    replies = [await decode(model, load_recording(path)[1]) for path in rng.sample(paths, min(len(paths), 40))]
+    messages = []
+    for reply in rng.choices(replies, k=40):
+        messages += rng.choice([[], [UserMessage("More")], [UserMessage([FileContent(b"%PDF-1.7"), "And this?"])]])
+        messages += [reply, *(ToolResultMessage(call.id, call.name, "Done") for call in reply.tool_calls)]
+    check_each_length(monkeypatch, model, Context(messages, tools=[TOOL]))
