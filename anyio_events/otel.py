@@ -220,11 +220,11 @@ class _Telemetry:
         call = step.input
         on_metrics = {"gen_ai.tool.name": call.name, "gen_ai.tool.type": "function"}
         on_metrics["gen_ai.agent.name"] = step.agent.name
-        description = next((tool.description for tool in step.agent.tools if tool.name == call.name), None)
+        descriptions = {tool.name: tool.description for tool in step.agent.tools if isinstance(tool, Tool)}
         on_span = {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.call.id": call.id,
-            "gen_ai.tool.description": description or None,
+            "gen_ai.tool.description": descriptions.get(call.name) or None,
         }
         with self.operation(f"execute_tool {call.name}", self._tools, on_metrics, on_span) as tool:
             if tool.captures_content:
@@ -357,7 +357,10 @@ def _finish_reason(message: AssistantMessage) -> str:
 
 
 def _json(items: Any) -> str | None:
-    return None if items == [] else encode_json(items).decode()
+    try:
+        return None if items == [] else encode_json(items).decode()
+    except (TypeError, ValueError, RecursionError):
+        return None  # The request will fail for the same reason, and report it as it does without tracing.
 
 
 def _context(context: Context) -> _Attributes:

@@ -14,15 +14,19 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import StatusCode
 
 from anyio_events import (
+    Context,
     FallbackModel,
     FileContent,
     ThinkingContent,
+    Tool,
     ToolCall,
     Usage,
     UserMessage,
+    WebSearch,
     complete,
     otel,
     stream,
+    sync,
 )
 from anyio_events.agent import Agent, Approve, Hooks, ToolContext, ToolResult, tool
 from anyio_events.harness import AgentHarness
@@ -213,6 +217,28 @@ async def test_a_tools_own_spans_and_a_sub_agents_nest_under_it(recorder):
     run = ("invoke_agent outer", [CHAT, delegated, CHAT, ("execute_tool query", ["SELECT"]), CHAT])
     [(root, children)] = recorder.tree()
     assert (root, sorted(children, key=str)) == ("POST /chat", [run, "the reader's"])
+
+
+def test_the_sync_api_nests_under_the_callers_span(recorder):
+    with recorder.span("view"):
+        sync.complete(ScriptedModel("Hello"), "Hi")
+        sync.prompt(Agent(ScriptedModel("Hello")), "Hi")
+    assert recorder.tree() == [("view", [CHAT, ("invoke_agent", [CHAT])])]
+
+
+async def test_tracing_changes_no_outcome(recorder):
+    async def outcomes():
+        model = ScriptedModel(calls("weather", city="Oslo"), "Sunny.")
+        messages = await Agent(model, tools=[WebSearch(), weather]).prompt("Go")
+        async with LoopbackServer("Hello") as server:
+            context = Context("Hi", tools=[Tool("odd", "Has no JSON form.", {"type": "object", "default": object()})])
+            return messages, (await complete(server.model(), context)).failure
+
+    recorder.instrument(capture_content=True)
+    traced = await outcomes()
+    otel.uninstrument()
+    assert traced == await outcomes()
+    assert traced[0][-1].text == "Sunny."
 
 
 async def test_each_attempt_has_a_span(recorder):

@@ -69,9 +69,11 @@ def main():
                 traceback.print_exc()
                 report.failed.append(name)
             print(f"\n({name} took {time.monotonic() - start:.0f} seconds)")
+    if arguments.write and arguments.workloads:  # before the summary, which is true only of a whole run
+        report.write_into(_PAGE)
     if report.ratios:
         report.summarize()
-    if arguments.write:
+    if arguments.write and not arguments.workloads:
         report.write_into(_PAGE)
         if report.bars:
             from .chart import draw

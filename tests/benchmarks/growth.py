@@ -7,8 +7,8 @@ from .report import Target
 _TARGET = Target("Each interface's cost for a unit of work at ten times its usual size, over the usual", 1.5, True)
 
 
-def _reply(use, kind="text"):
-    return [Job(ANTHROPIC, kind, size, use, count=20_000 // size) for size in (1000, 10_000)], lambda job: job.size
+def _reply(use, kind="text", api=ANTHROPIC):
+    return [Job(api, kind, size, use, count=20_000 // size) for size in (1000, 10_000)], lambda job: job.size
 
 
 def _run(use):
@@ -42,6 +42,7 @@ _CASES = {
     "`text_deltas()`, a delta": _reply("text_deltas"),
     "preview of a string, a delta": _reply("arguments", "call"),
     "preview of a list, a delta": _reply("arguments", "list"),
+    "a citation for every ten deltas, a delta": _reply("deltas", "cited", RESPONSES),
     "`FallbackModel`, a delta": _reply("fallback"),
     "transform into sentences, a delta": _reply("transform"),
     "`tee`, a delta": _reply("tee"),

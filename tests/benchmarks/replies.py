@@ -3,7 +3,7 @@
 import itertools
 import json
 
-from anyio_events import TextContent, ThinkingContent, ToolCall, Usage
+from anyio_events import Citation, TextContent, ThinkingContent, ToolCall, Usage
 from anyio_events.testing import ScriptedReply, encode_reply
 
 from .jobs import Result
@@ -42,6 +42,12 @@ def make_reply(kind, size, marks=0):
             content = [ThinkingContent(_text(_ENGLISH, size), "c2lnbmVk"), "So it does."]
         case "blocks":
             content = [_text(_ENGLISH, 10)] * max(1, size // 10)
+        case "cited":
+            text = _text(_ENGLISH, size)
+            sources = [
+                Citation(f"https://example.com/{n}", "A page", start=n, end=n + 20) for n in range(0, len(text), 50)
+            ]
+            content = TextContent(text, citations=sources)
         case "call":
             return ScriptedReply(_file(size), usage=_USAGE, delta_size=10)
         case "list":

@@ -63,7 +63,7 @@ class Report:
             if missed := [f"{case} ({figure(each)}×)" for case, each in ratios.items() if not target.is_met_by(each)]:
                 misses.append(f"- {target.workload}: {'; '.join(missed)}.")
         self.section("Targets", _markdown(["Workload", "Target", "Measured"], rows))
-        self.section("Missed", "\n".join(misses) or "Every target was met.")
+        self.section("Missed", "\n".join(misses) or "Every target that was measured was met.")
 
     def write_into(self, page):
         """Replace what stands between ``<!-- TITLE -->`` and ``<!-- end -->`` with this run's section of that title."""
