@@ -194,10 +194,9 @@ class Transformer:
         message = attrs.evolve(original, content=content)
         if original.output is not None and message.text != original.text:
             try:
-                message = attrs.evolve(message, output=self._schema.read(message.text) if self._schema else None)
+                message = attrs.evolve(message, output=_output(message, self._schema) if self._schema else None)
             except ValueError as error:
-                text = f"the transformed reply doesn't fit output_type: {error}"
-                return overruled(message, "error", text, Failure("invalid_output"))
+                return overruled(message, "error", f"after its transform, {error}", Failure("invalid_output"))
         return with_message(ending, message)
 
 
@@ -207,6 +206,17 @@ def _changed(original: TextContent, text: str) -> TextContent:
         return original
     citations = [attrs.evolve(citation, start=None, end=None) for citation in original.citations]
     return attrs.evolve(original, text=text, signature=None, citations=citations)
+
+
+def _output(message: AssistantMessage, schema: Schema) -> object:
+    """Read by a writer, which knows how to find the value among several blocks of text."""
+    writer = MessageWriter(Model("", "", ""), read_output=schema.read)
+    for key, block in enumerate(message.content):
+        writer.text(key, block.text if isinstance(block, TextContent) else None)
+    result = writer.finish().partial
+    if result.failure is not None:
+        raise ValueError(result.error_message)
+    return result.output
 
 
 def _blame_transform(error: Exception) -> ReplyError:

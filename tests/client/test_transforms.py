@@ -91,8 +91,10 @@ class Pet:
 
 
 async def test_the_output_is_read_from_the_new_text(transformed):
-    events = await read_all(transformed(ScriptedModel('{"kind": "cat"}'), Shout, output_type=Pet))
+    events = await read_all(transformed(ScriptedModel(["A remark.", '{"kind": "cat"}']), Shout, output_type=Pet))
     assert events[-1].message.output == Pet("cAt")
+    events = await read_all(transformed(ScriptedModel('{"kind": "", "b": false}'), Shout, output_type=Pet))
+    assert (events[-1].error.failure.kind, events[-1].error.output) == ("invalid_output", None)
 
 
 @given(st.lists(st.integers(0, 60)))
