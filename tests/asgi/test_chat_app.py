@@ -1,6 +1,7 @@
 """ChatApp over HTTP: under uvicorn on asyncio, and under hypercorn on trio."""
 
 import base64
+import gc
 import re
 import signal
 from contextlib import asynccontextmanager
@@ -288,6 +289,7 @@ async def test_a_declared_size_is_refused_before_the_body_is_read(sqlite):
     assert browser.messages[0]["status"] == 413
 
 
+@pytest.mark.filterwarnings("ignore:Unclosed <MemoryObject:ResourceWarning")  # coredis's, when it can't connect
 @pytest.mark.parametrize("down", ["database", "broker"])
 async def test_503_while_a_store_is_down_and_service_afterwards(down, sqlite, request):
     server = request.getfixturevalue("postgres_server" if down == "database" else "valkey_server")
@@ -306,6 +308,7 @@ async def test_503_while_a_store_is_down_and_service_afterwards(down, sqlite, re
                 await anyio.sleep(0.1)
         said = [each["parts"][0]["text"] for each in await ann.history("c") if each["role"] == "user"]
         assert (said[0], said[-1]) == ("before", "after")
+    gc.collect()
 
 
 async def test_a_disconnect_leaves_the_run_and_stop_closes_the_upstream_request(sqlite):

@@ -233,8 +233,8 @@ def test_regenerating_and_editing(page):
 
 
 def test_each_failure_has_its_own_advice_and_keeps_the_text(page):
-    errors = set()
-    for kind in get_args(FailureKind):
+    errors, kinds = set(), set(get_args(FailureKind)) - {"invalid_output"}  # which goes back to the model
+    for kind in kinds:
         page.chat = kind
         page.open()
         assert page.do("send", text=f"fail {kind}").ending == "failed"
@@ -242,7 +242,7 @@ def test_each_failure_has_its_own_advice_and_keeps_the_text(page):
         advice, _, cause = page.state["error"].rpartition(" ")
         assert cause == f"({kind})"
         errors.add(advice)
-    assert len(errors) == len(get_args(FailureKind))
+    assert len(errors) == len(kinds)
 
 
 def test_a_call_that_is_cut(page):

@@ -388,8 +388,12 @@ def _step(reply_id: str, reply: Form, calls: dict[str, dict[str, Any]]) -> Itera
         yield part | {"state": "output-available", "output": {}}
     for block in reply["content"]:
         if block["type"] == "toolCall":
-            calls[block["id"]] = _call_part(block["id"], block["name"], block["arguments"])
-            yield calls[block["id"]]
+            part = _call_part(block["id"], block["name"], block["arguments"])
+            if "partialJson" in block:
+                part |= {"state": "output-error", "errorText": _NEVER_RAN}
+            else:
+                calls[block["id"]] = part
+            yield part
         else:
             yield {"type": _PARTS[block["type"]], "text": block[block["type"]], "state": "done"}
     yield from _sources(reply_id, reply)

@@ -119,6 +119,7 @@ async function obey({ action, until, ...options }) {
   origin = options.origin ?? origin;
   if (action === "open") {
     headers = { "x-user": options.user };
+    received = "";
     client = options.client === "ag-ui" ? agUi(options.api, options.chat) : vercel(options.client, options.api, options.chat);
   } else if (action === "load") {
     await client.load(await (await balanced(options.path)).json());
