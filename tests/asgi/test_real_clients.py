@@ -64,8 +64,9 @@ class FrontEnd:
         self.path = f"{self.api}/a%20chat%2F%C3%A9%3F"
         self.open()
 
-    def open(self):
-        self.do("open", client=self.client, api=self.api, chat=self.chat, user=self.user, origin=self.workers[0].origin)
+    def open(self, **options):
+        options = {"client": self.client, "api": self.api, "origin": self.workers[0].origin} | options
+        return self.do("open", chat=self.chat, user=self.user, **options)
 
     def reload(self):
         self.open()
@@ -282,6 +283,15 @@ def test_a_worker_that_is_killed_or_shut_down(page, workers, how, ending):
     assert page.shown[-1] == "assistant: so far"
     assert page.shows_the_same_after_a_reload()
     assert page.do("send", text="again").ending == "done"
+
+
+@pytest.mark.parametrize("client", ["ai6", "ai7"])
+def test_the_options_of_the_manuals_example(node, workers, client):
+    page = FrontEnd(node, workers, client).open(api="/vercel/", automatic=True)
+    assert page.do("resume").do("send", text="refund").do("decide", approved=True).ending == "done"
+    assert (page.shown[1:], page.refunds) == (REFUNDED, 1)
+    assert page.do("regenerate").do("decide", approved=False).shown[1:3] == DENIED
+    assert "data-withdrawn" in page.do("send", text="draft").state["received"]
 
 
 @pytest.mark.parametrize("client", PROTOCOL_OF)

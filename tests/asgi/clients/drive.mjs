@@ -25,7 +25,8 @@ async function balanced(url, options) {
   return new Response(response.body.pipeThrough(copy), response);
 }
 
-function vercel(module, api, id) {
+// With `automatic`, it has the options of the manual's useChat example.
+function vercel({ client: module, api, chat: id, automatic }) {
   const ai = require(module);
   const ran = [];
   const state = {
@@ -36,9 +37,13 @@ function vercel(module, api, id) {
     replaceMessage: (index, message) => (state.messages = state.messages.with(index, structuredClone(message))),
     snapshot: (value) => structuredClone(value),
   };
-  const transport = new ai.DefaultChatTransport({ api, fetch: balanced });
+  const onlyTheNewest = ({ messages, id, trigger, messageId }) => ({ body: { id, trigger, messageId, message: messages.at(-1) } });
+  const prepareSendMessagesRequest = automatic ? onlyTheNewest : undefined;
+  const sendAutomaticallyWhen = automatic ? ai.lastAssistantMessageIsCompleteWithApprovalResponses : undefined;
+  const transport = new ai.DefaultChatTransport({ api, fetch: balanced, prepareSendMessagesRequest });
+  let onFinish = () => {};
   const onToolCall = ({ toolCall }) => void ran.push(toolCall.toolName);
-  const chat = new (class extends ai.AbstractChat {})({ id, state, transport, onToolCall });
+  const chat = new (class extends ai.AbstractChat {})({ id, state, transport, onToolCall, sendAutomaticallyWhen, onFinish: () => onFinish() });
   const calls = (wanted) => chat.lastMessage.parts.filter((part) => part.state === wanted);
   return {
     send: ({ text, file }) => chat.sendMessage({ text, files: file && [{ type: "file", ...file }] }),
@@ -47,11 +52,12 @@ function vercel(module, api, id) {
     resume: () => chat.resumeStream(),
     disconnect: () => chat.stop(),
     async decide({ approved, output }) {
+      const finished = new Promise((resolve) => (onFinish = resolve));
       for (const { approval } of approved === undefined ? [] : calls("approval-requested")) {
         await chat.addToolApprovalResponse({ id: approval.id, approved });
       }
       for (const { toolCallId } of output ? calls("input-available") : []) await chat.addToolOutput({ toolCallId, output });
-      await chat.sendMessage();
+      await (automatic ? finished : chat.sendMessage());
     },
     async load(messages) {
       chat.messages = await ai.validateUIMessages({ messages });
@@ -120,7 +126,7 @@ async function obey({ action, until, ...options }) {
   if (action === "open") {
     headers = { "x-user": options.user };
     received = "";
-    client = options.client === "ag-ui" ? agUi(options.api, options.chat) : vercel(options.client, options.api, options.chat);
+    client = options.client === "ag-ui" ? agUi(options.api, options.chat) : vercel(options);
   } else if (action === "load") {
     await client.load(await (await balanced(options.path)).json());
   } else if (action === "disconnect") {
