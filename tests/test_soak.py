@@ -7,6 +7,7 @@ runs pause for an approval and resume in another agent.
 import asyncio
 import contextlib
 import gc
+import itertools
 import os
 import random
 import sys
@@ -78,7 +79,7 @@ async def faulty_proxy(upstream, chance, faults):
         scope.cancel()
 
     async def serve(near):
-        [fault] = chance.choices(["none", "refuses", "closes", "hangs", "cuts"], [12, 1, 1, 1, 3])
+        fault = next(in_turn)
         faults[f"proxy: {fault}"] += 1
         with contextlib.suppress(anyio.BrokenResourceError, anyio.EndOfStream, OSError):
             async with near:
@@ -94,6 +95,7 @@ async def faulty_proxy(upstream, chance, faults):
                         group.start_soon(copy, far, near, limit, group.cancel_scope)
                         group.start_soon(copy, near, far, sys.maxsize, group.cancel_scope)
 
+    in_turn = itertools.cycle(["none"] * 12 + ["refuses", "cuts", "closes", "cuts", "hangs", "cuts"])
     port = int(upstream.url.rpartition(":")[2])
     async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listener, anyio.create_task_group() as tasks:
         tasks.start_soon(listener.serve, serve)
