@@ -134,6 +134,7 @@ def nested(url, start, end):
         ([chunk(content="a") | {"web_search": [{"link": A, "title": "T"}]}], [(A, None)]),
         ([chunk(executed_tools=[{"search_results": {"results": [{"url": A}]}}]), chunk(content="a")], [(A, None)]),
         ([chunk(annotations=[nested(A, 0, 0)])], [(A, None)]),
+        ([chunk(content=[{"type": "text", "text": "a"}, {"type": "reference", "reference_ids": [1]}])], [(None, None)]),
     ],
 )
 async def test_sources_on_chat_completions(chunks, expected):
