@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import attrs
 import msgspec
@@ -88,8 +88,7 @@ class ClaudeOptions:
         return request.model.nearest_reasoning(asked) if asked else request.reasoning
 
 
-@attrs.frozen
-class Thinking:
+class Thinking(msgspec.Struct, frozen=True):
     """What a request says about thinking, and what follows from it.
 
     Attributes:
@@ -207,7 +206,9 @@ def tool_schema(tool: Tool, quirks: ClaudeQuirks) -> dict[str, Any]:
     return fit_tool(tool.parameters, _INLINED_TOOLS if quirks.inline_references else _TOOLS)
 
 
-class Sampling(NamedTuple):
+class Sampling(msgspec.Struct, frozen=True):
+    """The settings for sampling that a request has."""
+
     temperature: float | None
     top_p: float | None
     stop: list[str]

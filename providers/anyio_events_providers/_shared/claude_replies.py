@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import Any, TypeVar
 
-import attrs
+import msgspec
 
 from anyio_events import Failure, ReplyError
 from anyio_events.provider import MessageWriter
+
+S = TypeVar("S", bound=msgspec.Struct)
 
 CUT = ("max_tokens", "model_context_window_exceeded")
 _FILTERED = Failure("content_filter")
@@ -36,8 +38,7 @@ def set_stop_reason(writer: MessageWriter, raw: str, explanation: str | None = N
         writer.set_stop_reason("toolUse" if raw == "tool_use" else "stop", raw or None, paused=raw == "pause_turn")
 
 
-@attrs.define
-class Held:
+class Held(msgspec.Struct):
     """The parts of an open block that are of use only when whole, and so wait for its end.
 
     Attributes:
@@ -47,10 +48,10 @@ class Held:
         input: The pieces of that JSON.
     """
 
-    signature: list[str] = attrs.Factory(list)
+    signature: list[str] = msgspec.field(default_factory=list)
     item: dict[str, Any] | None = None
-    call: dict[str, Any] = attrs.Factory(dict)
-    input: list[str] = attrs.Factory(list)
+    call: dict[str, Any] = msgspec.field(default_factory=dict)
+    input: list[str] = msgspec.field(default_factory=list)
 
     def write(self, writer: MessageWriter, key: int | None) -> None:
         """Hand them to the writer. A server's call that was cut short can't be sent back, and is left out."""
@@ -88,6 +89,14 @@ class Searches:
         """A result may answer another of the server's tools, or a call of the reply before. Those are ignored."""
         if str(call_id) in self._started:
             self._writer.search(str(call_id), done=True)
+
+
+def known_fields(citation: dict[str, Any], shape: type[S]) -> S:
+    """A citation of a new shape is kept without its typed fields, since it is no reason to lose the reply."""
+    try:
+        return msgspec.convert(citation, shape, strict=False)
+    except msgspec.ValidationError:
+        return shape()
 
 
 def page_range(first: int | None, after_last: int | None) -> tuple[int, int] | None:

@@ -9,9 +9,9 @@ import msgspec
 from anyio_events import Citation, Failure, ReplyError
 from anyio_events.provider import MessageWriter, Request, encode_json, payload_parser
 
-from .._shared.claude_replies import CUT, Held, Searches, page_range, set_stop_reason
-from ._counts import Counts
-from ._events import Block, BlockEvent, DeltaEvent, Envelope, Message, MessageEvent, RareDeltaEvent, Source
+from .._shared.claude_replies import CUT, Held, Searches, known_fields, page_range, set_stop_reason
+from ._counts import count
+from ._events import Block, BlockEvent, DeltaEvent, Envelope, Message, MessageEvent, RareDeltaEvent, Source, Usage
 from ._server_work import CONTAINER
 
 _parse_envelope = payload_parser(Envelope)
@@ -32,7 +32,7 @@ class MessagesDecoder:
 
     def __init__(self, writer: MessageWriter, request: Request) -> None:
         self._writer = writer
-        self._counts = Counts(writer, request.model)
+        self._model = request.model
         self._searches = Searches(writer)
         self._container: str | None = None
         self._held: dict[int | None, Held] = {}
@@ -48,23 +48,24 @@ class MessagesDecoder:
         delta, key = event.delta, event.index
         if delta is None:
             return
-        held = self._held.get(key)
-        if held is not None and held.item is not None:
+        kind = delta.type
+        if self._held and (held := self._held.get(key)) is not None and held.item is not None:
             if delta.partial_json:
                 held.input.append(delta.partial_json)
-            elif delta.type == "compaction_delta":
+            elif kind == "compaction_delta":
                 held.item.update(_parse_rare_delta(payload).delta, type=held.item.get("type"))
-        elif delta.type == "text_delta":
+        elif kind == "text_delta":
             self._writer.text(key, delta.text)
-        elif delta.type == "thinking_delta":
+        elif kind == "thinking_delta":
             self._writer.thinking(key, delta.thinking)
-        elif delta.type == "input_json_delta" and delta.partial_json:
-            self._opening_input.pop(key, None)
+        elif kind == "input_json_delta" and delta.partial_json:
+            if self._opening_input:
+                self._opening_input.pop(key, None)
             self._writer.arguments(key, delta.partial_json)
-        elif delta.type == "signature_delta" and delta.signature:
+        elif kind == "signature_delta" and delta.signature:
             self._writer.start_thinking(key)
             self._held.setdefault(key, Held()).signature.append(delta.signature)
-        elif delta.type == "citations_delta":
+        elif kind == "citations_delta":
             citation = _parse_rare_delta(payload).delta.get("citation")
             if isinstance(citation, dict):
                 self._cite(key, citation)
@@ -104,7 +105,7 @@ class MessagesDecoder:
                 # A gateway that retries midway. Joined, the two would repeat their text, and their calls.
                 raise ReplyError("a second reply began inside the first", Failure("protocol", retryable=True))
             self._writer.set_response_id(message.id)
-            self._counts.update(message.usage)
+            self._count(message.usage)
             self._container = (message.container and message.container.id) or self._container
             if message.content and not self._writer.has_content:
                 for position, block in enumerate(message.content):
@@ -124,7 +125,11 @@ class MessagesDecoder:
                 details = message.stop_details
                 explanation = (details.explanation or details.category) if details else None
                 set_stop_reason(self._writer, message.stop_reason, explanation)
-        self._counts.update(event.usage)
+        self._count(event.usage)
+
+    def _count(self, usage: Usage | None) -> None:
+        if usage is not None:
+            count(self._writer, self._model, usage)
 
     def _start(self, key: int | None, fields: dict[str, Any]) -> None:
         self._end(key)
@@ -160,7 +165,7 @@ class MessagesDecoder:
 
     def _cite(self, key: int | None, data: dict[str, Any]) -> None:
         """A citation is for the whole of its block, and comes before the block's text."""
-        source = msgspec.convert(data, Source, strict=False)
+        source = known_fields(data, Source)
         citation = Citation(
             url=source.url or source.source,
             title=source.title or source.document_title,
@@ -173,8 +178,10 @@ class MessagesDecoder:
         self._writer.cite(key, citation)
 
     def _release(self, key: int | None) -> None:
-        self._writer.arguments(key, self._opening_input.pop(key, None))
-        self._writer.sign(key, self._opening_signature.pop(key, None))
+        if arguments := self._opening_input.pop(key, None):
+            self._writer.arguments(key, arguments)
+        if signature := self._opening_signature.pop(key, None):
+            self._writer.sign(key, signature)
         if held := self._held.pop(key, None):
             held.write(self._writer, key)
             self._searches.describe(held.call.get("id"), held.call.get("input"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, assert_never
 
-import attrs
+import msgspec
 
 from anyio_events import FileContent, ImageContent, TextContent, ThinkingContent, ToolCall, ToolResultMessage
 from anyio_events.provider import FileRule, HistoryPart, ServerItem, ToolResultsTurn, Turn, UserTurn
@@ -32,8 +32,7 @@ def _file_rules(urls: bool) -> tuple[FileRule, ...]:
 FILE_RULES = {urls: _file_rules(urls) for urls in (True, False)}
 
 
-@attrs.frozen
-class Style:
+class Style(msgspec.Struct, frozen=True):
     """All that the messages depend on, besides the history.
 
     Attributes:

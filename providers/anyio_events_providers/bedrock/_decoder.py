@@ -5,12 +5,10 @@ from __future__ import annotations
 import base64
 from typing import Any
 
-import msgspec
-
 from anyio_events import Citation
 from anyio_events.provider import MessageWriter, Request, payload_parser
 
-from .._shared.claude_replies import Held, Searches, page_range, set_stop_reason
+from .._shared.claude_replies import Held, Searches, known_fields, page_range, set_stop_reason
 from ._events import BlockEvent, Delta, MessageEvent, Place, ReasoningDelta, Source, Start
 
 _NO_TEXT = object()
@@ -37,11 +35,21 @@ class ConverseDecoder:
         if name == b"contentBlockDelta":
             event = _parse_block(payload)
             delta, key = event.delta, event.content_block_index
-            if delta is not None and delta.text and delta.reasoning_content is None and not self._held:
+            if delta is None:
+                return
+            # Nearly every delta is one of these three, with nothing held back that it could affect.
+            if self._held or delta.citation:
+                self._add(key, delta)
+            elif (reasoning := delta.reasoning_content) is not None:
+                if delta.text or delta.tool_use or reasoning.signature or reasoning.redacted_content:
+                    self._add(key, delta)
+                else:
+                    self._writer.thinking(key, reasoning.text)
+            elif delta.text:
                 self._latest_text = key
                 self._writer.text(key, delta.text)
-            elif delta is not None:
-                self._add(key, delta)
+            elif delta.tool_use is not None:
+                self._writer.arguments(key, delta.tool_use.input)
         elif name in (b"contentBlockStart", b"contentBlockStop"):
             event = _parse_block(payload)
             self._release(event.content_block_index)
@@ -84,7 +92,7 @@ class ConverseDecoder:
             self._cite(key, delta.citation)
 
     def _cite(self, key: int | None, data: dict[str, Any]) -> None:
-        source = msgspec.convert(data, Source, strict=False)
+        source = known_fields(data, Source)
         kind, place = next(iter((source.location or {}).items()), ("", None))
         place = place or Place()
         citation = Citation(

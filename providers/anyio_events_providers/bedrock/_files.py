@@ -8,10 +8,11 @@ from functools import cache
 from typing import Any
 
 from anyio_events import FileContent
-from anyio_events.provider import FileRule
+from anyio_events.provider import FileRule, encode_json
 
 _MAX_DOCUMENT_BYTES = 4_718_592  # 4.5 MiB
 _MAX_IMAGE_BYTES = 3_932_160  # 3.75 MiB
+_MAX_DOCUMENTS = 5
 _MAX_NAME = 180  # 200, less room for a number
 
 # Converse's kind of block and its format, for each type of file.
@@ -36,7 +37,7 @@ _FORMS = {
 
 @cache
 def file_rules(*, large_pdfs: bool, citations: bool) -> tuple[FileRule, ...]:
-    """A file's id is its ``s3://`` address. Text is a document only to be cited, since a message can hold just five."""
+    """A file's id is its ``s3://`` address. Text is a document only to be cited, and only while there is room."""
     limits = {"document": _MAX_DOCUMENT_BYTES, "image": _MAX_IMAGE_BYTES}
     return tuple(
         FileRule(
@@ -56,6 +57,8 @@ def kind_of(file: FileContent) -> str:
 def file_block(file: FileContent, names: set[str], *, citations: bool) -> dict[str, Any]:
     """``names`` holds those of the request's earlier documents, and gains this one's."""
     kind, form = _FORMS[file.mime_type]
+    if form == "txt" and file.file_id is None and len(names) >= _MAX_DOCUMENTS:
+        return {"text": f"[file {encode_json(file.name).decode()}]\n{file.text()}\n[end of file]"}
     source: dict[str, Any]
     if file.file_id is not None:
         source = {"s3Location": {"uri": file.file_id}}

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
-from functools import lru_cache
 from zlib import crc32
 
 from anyio_events import ReplyError
@@ -19,6 +18,7 @@ _CRC_SIZE = 4
 # The sizes of header values, by type. Types 6 and 7, bytes and text, begin with their size.
 _VALUE_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
+_read_sizes = struct.Struct(">II").unpack_from
 _read_crc = struct.Struct(">I").unpack_from
 _parse = payload_parser(object)
 
@@ -30,7 +30,7 @@ class EventStreamFramer:
         self._unfinished = bytearray()
         self._needed = _PRELUDE_SIZE
         # Runs of frames have the same headers, which are parsed once.
-        self._headers: bytes | None = None
+        self._headers = b""
         self._name = b""
 
     def feed(self, data: bytes, /) -> Iterator[tuple[bytes, bytes]]:
@@ -41,43 +41,39 @@ class EventStreamFramer:
             data = bytes(self._unfinished)
             self._unfinished.clear()
 
-        start, needed, available = 0, _PRELUDE_SIZE, len(data)
-        while available - start >= _PRELUDE_SIZE:
-            size, headers_size = _read_prelude(data[start : start + _PRELUDE_SIZE])
-            if available - start < size:
-                needed = size
+        start, available = 0, len(data)
+        self._needed = _PRELUDE_SIZE
+        while start + _PRELUDE_SIZE <= available:
+            size, headers_size = _read_sizes(data, start)
+            headers_start, end = start + _PRELUDE_SIZE, start + size - _CRC_SIZE
+            payload_start = headers_start + headers_size
+            # The checksum of a whole frame covers its prelude too, so the usual frame needs only that one.
+            if not payload_start <= end <= available - _CRC_SIZE or (crc32(data[start:end]),) != _read_crc(data, end):
+                _check_prelude(data[start:headers_start])
+                if start + size <= available:
+                    raise ReplyError("a frame doesn't match its checksum", "protocol")
+                self._needed = size
                 break
-            end = start + size - _CRC_SIZE
-            if (crc32(data[start:end]),) != _read_crc(data, end):
-                raise ReplyError("a frame doesn't match its checksum", "protocol")
-            payload_start = start + _PRELUDE_SIZE + headers_size
-            headers, payload = data[start + _PRELUDE_SIZE : payload_start], data[payload_start:end]
+            if data[headers_start:payload_start] != self._headers:
+                _check_prelude(data[start:headers_start])
+                fields = _parse_headers(data[headers_start:payload_start])
+                if error := _error_in(fields, data[payload_start:end]):
+                    start += size
+                    yield b"error", error
+                    continue
+                self._headers, self._name = data[headers_start:payload_start], fields.get(b":event-type", b"")
             start += size
-            if headers != self._headers:
-                fields = _parse_headers(headers)
-                if fields.get(b":message-type") in (b"exception", b"error"):
-                    yield b"error", _describe_error(fields, payload)
-                    continue
-                name = fields.get(b":event-type", b"")
-                if name.endswith(b"Exception"):
-                    yield b"error", _describe_error({b":exception-type": name}, payload)
-                    continue
-                self._headers, self._name = headers, name
-            if payload:
-                yield self._name, payload
+            if payload_start < end:
+                yield self._name, data[payload_start:end]
         self._unfinished += data[start:]
-        self._needed = needed
 
 
-@lru_cache(maxsize=256)  # Deltas come in few sizes.
-def _read_prelude(prelude: bytes) -> tuple[int, int]:
-    """The size of a frame, and that of its headers."""
+def _check_prelude(prelude: bytes) -> None:
     size, headers_size, crc = struct.unpack(">III", prelude)
     if crc32(prelude[:-_CRC_SIZE]) != crc or size < _PRELUDE_SIZE + headers_size + _CRC_SIZE:
         raise ReplyError("the start of a frame is corrupt", "protocol")
     if size > MAX_EVENT_BYTES:
         raise ReplyError(f"an event is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB", "protocol")
-    return size, headers_size
 
 
 def _parse_headers(data: bytes) -> dict[bytes, bytes]:
@@ -96,6 +92,13 @@ def _parse_headers(data: bytes) -> dict[bytes, bytes]:
         fields[name] = data[at : at + size]
         at += size
     return fields
+
+
+def _error_in(fields: dict[bytes, bytes], payload: bytes) -> bytes | None:
+    if fields.get(b":message-type") in (b"exception", b"error"):
+        return _describe_error(fields, payload)
+    name = fields.get(b":event-type", b"")
+    return _describe_error({b":exception-type": name}, payload) if name.endswith(b"Exception") else None
 
 
 def _describe_error(fields: dict[bytes, bytes], payload: bytes) -> bytes:

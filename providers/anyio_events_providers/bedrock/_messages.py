@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, assert_never
 
-import attrs
+import msgspec
 
 from anyio_events import FileContent, ImageContent, TextContent, ThinkingContent, ToolCall, ToolResultMessage
 from anyio_events.provider import AssistantTurn, HistoryPart, ServerItem, ToolResultsTurn, Turn, UserTurn, encode_json
@@ -19,8 +19,7 @@ from ._quirks import Quirks
 _BESIDE_A_DOCUMENT = "(see the attached file)"
 
 
-@attrs.frozen
-class Style:
+class Style(msgspec.Struct, frozen=True):
     """All that the messages depend on, besides the history.
 
     Attributes:

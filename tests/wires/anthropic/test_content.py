@@ -224,3 +224,9 @@ async def test_a_built_in_tool_needs_its_own_name_and_is_declared_once():
     assert [each["type"] for each in body["tools"]] == ["bash_20250124", "text_editor_20250728"]
     events, sent = await exchange(MODEL, b"", Context("Hi", tools=[attrs.evolve(editor, name="edit")]))
     assert sent is None and editor.name in events[-1].error.error_message
+
+
+async def test_a_citation_of_an_unknown_shape_is_kept_and_loses_no_text():
+    novel = {"type": "novel", "source": {"id": 1}}
+    message = await decode(MODEL, reply(start(0, "text", text="It", citations=[novel]), stop(0)))
+    assert (message.text, [each.data for each in message.citations]) == ("It", [novel])

@@ -155,3 +155,9 @@ async def test_a_whole_reply_in_place_of_a_stream_is_read(reason, stop_reason, w
     assert [block.signature for block in message.content[:2]] == ["sig", "eA=="]
     assert (message.stop_reason, len(message.tool_calls), message.usage.input) == (stop_reason, whole, 10)
     assert (await decode(MODEL, b'{"status": "ok"}')).failure.kind == "protocol"
+
+
+async def test_text_files_past_the_five_documents_allowed_go_as_text():
+    [blocks] = await contents(model(**CLAUDE), UserMessage([NOTES] * 7))
+    assert [next(iter(block)) for block in blocks] == ["document"] * 5 + ["text"] * 2
+    assert "Notes" in blocks[-1]["text"]
