@@ -134,7 +134,8 @@ def gpt(source: Entry, entry: Entry) -> None:
         version = version_of(source["id"], "gpt")
         if version and (version == (5, 4) or version >= (5, 6)):
             quirks["reasoning_with_tools"] = False
-    if source["compat"].get("supportsExplicitPromptCacheMode"):
+    newer = source["provider"] == "openai" and (version_of(source["id"], "gpt") or (0, 0)) >= (5, 6)
+    if newer or source["compat"].get("supportsExplicitPromptCacheMode"):
         quirks["long_cache_form"] = "ttl"
     return None
 

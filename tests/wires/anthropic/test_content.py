@@ -26,7 +26,7 @@ from anyio_events.testing import LoopbackServer
 from anyio_events_providers.anthropic import BASH, TEXT_EDITOR, AnthropicOptions
 from tests.wires.support import decode, exchange, load_recording, recordings
 
-from .support import API, END, MODEL, call, checked_body, delta, ending, model, opening, reply, sse, start, text
+from .support import API, END, MODEL, call, checked_body, delta, ending, model, opening, reply, sse, start, stop, text
 from .test_requests import FOUND, SEARCH, contents, said, words
 
 pytestmark = pytest.mark.anyio
