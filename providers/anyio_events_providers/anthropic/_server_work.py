@@ -20,17 +20,17 @@ def waiting_container(request: Request) -> str | None:
         if message.role == "user":
             break
         if message.role == "assistant" and message.server_items and message.provider == model.provider:
-            item = message.server_items[-1].data
-            if item.get("type") == CONTAINER and message.model == model.id:
-                return str(item.get("id"))
+            item = message.server_items[-1]
+            if _is_container(item) and message.model == model.id:
+                return str(item.data.get("id"))
     return None
 
 
 def without_unpaired_items(turns: Sequence[Turn]) -> Sequence[Turn]:
     """A server's call and its result may be in different replies. Either is refused without the other.
 
-    A call may wait for its result only in the last reply, or while the replies after it are answering it with calls of
-    our own tools.
+    A call may wait for its result only until the user speaks: in a last reply that was paused, or while the server's
+    code is calling our own tools.
     """
     replies = [(index, turn) for index, turn in enumerate(turns) if isinstance(turn, AssistantTurn)]
     items = [(index, part) for index, turn in replies for part in turn.content if isinstance(part, ServerItem)]
@@ -48,7 +48,7 @@ def without_unpaired_items(turns: Sequence[Turn]) -> Sequence[Turn]:
 
     def is_sent(item: ServerItem) -> bool:
         call_id = item.data.get("tool_use_id") or _call_id(item)
-        return item.data.get("type") != CONTAINER if call_id is None else str(call_id) in calls
+        return not _is_container(item) if call_id is None else str(call_id) in calls
 
     kept: list[Turn] = []
     for turn in turns:
@@ -64,11 +64,27 @@ def _call_id(item: ServerItem) -> str | None:
 
 
 def _start_of_last_exchange(turns: Sequence[Turn]) -> int:
-    """The index from which the turns are only calls and their results, but for a last reply."""
-    start = len(turns) - 1 if isinstance(turns[-1], AssistantTurn) else len(turns)
-    while start >= 2 and isinstance(turns[start - 1], ToolResultsTurn):
+    """The index of the first turn after which the user's side will have nothing but tools' results."""
+    start, last = len(turns), turns[-1]
+    if isinstance(last, AssistantTurn):
+        blocks = [part for part in last.content if not (isinstance(part, ServerItem) and _is_container(part))]
+        # Any other last reply is followed by a word from the user.
+        if blocks and isinstance(blocks[-1], ServerItem):
+            start -= 1
+    while start >= 2 and _is_only_results(turns[start - 1]):
         start -= 2
     return start
+
+
+def _is_only_results(turn: Turn) -> bool:
+    """An error can hold only text, so its files are sent after it, as the user's."""
+    return isinstance(turn, ToolResultsTurn) and all(
+        part.type == "text" for result in turn.results if result.is_error for part in result.content
+    )
+
+
+def _is_container(item: ServerItem) -> bool:
+    return item.data.get("type") == CONTAINER
 
 
 def _direct(call: ToolCall, server_calls: set[str]) -> ToolCall:

@@ -230,3 +230,8 @@ async def test_a_citation_of_an_unknown_shape_is_kept_and_loses_no_text():
     novel = {"type": "novel", "source": {"id": 1}}
     message = await decode(MODEL, reply(start(0, "text", text="It", citations=[novel]), stop(0)))
     assert (message.text, [each.data for each in message.citations]) == ("It", [novel])
+
+
+async def test_the_search_can_be_the_chosen_tool_and_thinking_then_gives_way():
+    body = await checked_body(MODEL, Context("Hi", tools=[WebSearch()]), tool_choice="web_search", reasoning="high")
+    assert (body["tool_choice"], "thinking" in body) == ({"type": "tool", "name": "web_search"}, False)
