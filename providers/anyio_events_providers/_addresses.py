@@ -69,7 +69,7 @@ async def authorize_foundry(outgoing: Outgoing) -> Outgoing:
         return outgoing
     if re.fullmatch(_JWT, outgoing.key):
         return as_bearer(outgoing)
-    return attrs.evolve(outgoing, headers={"api-key": outgoing.key, **outgoing.headers})
+    return attrs.evolve(outgoing, headers={**outgoing.headers, "api-key": outgoing.key, "x-api-key": outgoing.key})
 
 
 async def authorize_gemini(outgoing: Outgoing) -> Outgoing:

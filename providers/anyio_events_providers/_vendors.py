@@ -58,8 +58,8 @@ def _local(name: str, port: int, key_variable: str, quirks: dict[str, Any], **fi
     # Chat templates may insist on alternating roles, and a grammar constrains a model without showing it the schema.
     quirks = {**_OPEN_MODELS, "max_tokens_field": "max_tokens", "join_roles": True, "schema_in_prompt": True, **quirks}
     # No catalogue says which levels their models take, and some of these servers refuse all but the middle three.
-    quirks["claude_web_search"] = False
     quirks["efforts"] = {"minimal": "low", "xhigh": "high", "max": "high"}
+    quirks["claude_web_search"] = False
     return _vendor(
         name, _CHAT, f"http://localhost:{port}/v1", key_variable, key_required=False, quirks=quirks, **fields
     )
@@ -184,8 +184,8 @@ _ALL = [
         "https://api.deepseek.com",
         "DEEPSEEK_API_KEY",
         quirks={
-            "max_tokens_field": "max_tokens",
             **_OPEN_MODELS,
+            "max_tokens_field": "max_tokens",
             "seed": False,
             "reasoning_form": "deepseek",
             "reasoning_replay": "always",
