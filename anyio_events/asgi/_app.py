@@ -298,8 +298,9 @@ class ChatApp:
             return Lines(cursor, None)
         answered, earlier = run.meta.get("answered", ()), None
         if cursor.replayed:
-            messages = (await chat.history()).messages
-            answered, earlier = (), await to_thread.run_sync(self._shown, _before(run, messages))
+            messages = _before(run, (await chat.history()).messages)
+            needed = [each for each in messages if self._protocol.replays_all or each.id == run.reply_id]
+            answered, earlier = (), await to_thread.run_sync(self._shown, needed)
         subject = Subject(chat_id, run.meta.get("runId") or run.id, run.reply_id, answered, earlier)
         return Lines(cursor, self._protocol.translator(subject))
 

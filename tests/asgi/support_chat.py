@@ -55,6 +55,8 @@ def answer(request):
             return call_to(word, **({"order": "7"} if word == "refund" else {}))
         case "both":
             return [call_to("refund", order="7"), call_to("where")]
+        case "queued":
+            return [call_to("refund", order="7"), call_to("notify")]
         case "hang":
             return ScriptedReply([ThinkingContent("Hm."), "so far"], hang=True)
         case "fail":
@@ -109,6 +111,11 @@ class Support:
             """Gives files."""
             return [FileContent(b"%PDF-1.4", name="a.pdf"), FileContent.from_id(SECRET, "openai", "application/pdf")]
 
+        @tool(sequential=True)
+        async def notify() -> str:
+            """Waits for the calls before it."""
+            return "notified"
+
         drafts = []
 
         def withdraw_a_draft(turn):
@@ -117,7 +124,15 @@ class Support:
                 return "retry"
             return None
 
-        tools = [weather, refund, broken, stuck, photo, external_tool("where", "The user's place.", {"type": "object"})]
+        tools = [
+            weather,
+            refund,
+            broken,
+            stuck,
+            photo,
+            notify,
+            external_tool("where", "The user's place.", {"type": "object"}),
+        ]
         hooks = Hooks(after_turn=withdraw_a_draft)
         return AgentHarness(self.model, session=session, tools=tools, system_prompt=SECRET, hooks=hooks)
 

@@ -291,6 +291,9 @@ def test_the_options_of_the_manuals_example(node, workers, client):
     assert page.do("resume").do("send", text="refund").do("decide", approved=True).ending == "done"
     assert (page.shown[1:], page.refunds) == (REFUNDED, 1)
     assert page.do("regenerate").do("decide", approved=False).shown[1:3] == DENIED
+    page.do("send", text="queued").open(api="/vercel/", automatic=True).do("load", path=f"{page.path}/messages")
+    assert page.do("decide", approved=True).shown[-2:] == ["result: notified", "assistant: Got notified"]
+    assert page.do("send", text="queued").do("decide", approved=True).shown[-1] == "assistant: Got notified"
     assert "data-withdrawn" in page.do("send", text="draft").state["received"]
 
 

@@ -37,6 +37,7 @@ class Protocol:
         history: Writes messages, given the ``tool_awaiting`` forms of the calls that await.
         headers: More headers for a stream.
         trailer: What follows the terminal event.
+        replays_all: Whether a client that starts afresh needs all earlier messages, or only those of the same answer.
         refusal: Gives the events that refuse a late decision, if the protocol wants that in place of an HTTP error.
     """
 
@@ -45,6 +46,7 @@ class Protocol:
     history: Callable[[Sequence[Shown], Sequence[Form]], list[Frame]]
     headers: dict[str, str] = attrs.Factory(dict)
     trailer: bytes = b""
+    replays_all: bool = False
     refusal: Callable[[Subject, str], list[Frame]] | None = None
 
     @property
@@ -59,7 +61,7 @@ _VERCEL = Protocol(
 _PROTOCOLS = {
     "vercel": _VERCEL,
     "vercel-7": attrs.evolve(_VERCEL, translator=vercel.Vercel7),
-    "ag-ui": Protocol(ag_ui.request, ag_ui.AgUi, ag_ui.history, refusal=ag_ui.refusal),
+    "ag-ui": Protocol(ag_ui.request, ag_ui.AgUi, ag_ui.history, replays_all=True, refusal=ag_ui.refusal),
     "pi": Protocol(pi.request, Translator, pi.history),
 }
 

@@ -42,7 +42,7 @@ class Subject:
         run: The run's id, as the client knows it.
         reply: The id of the answer that the run writes or continues.
         answered: The calls whose results this client sent, and so has already.
-        earlier: For a client that starts afresh, the messages from before the run's first event.
+        earlier: For a client that starts afresh, the messages that it needs from before the run's first event.
     """
 
     chat: str = attrs.Factory(lambda: uuid.uuid4().hex)

@@ -53,6 +53,8 @@ _PARTS = {"text": "text", "thinking": "reasoning"}
 _DELTA_CHUNKS = {"text": "text-delta", "thinking": "reasoning-delta"}
 _FINISH_REASONS = {"stop": "stop", "length": "length", "toolUse": "tool-calls"}
 _NEVER_RAN = "The call was not completed."
+# The SDK sends decisions only once every call of the step is settled, so one that waits its turn must look settled.
+_HELD = "This call waits until the one before it has been decided."
 
 # Requests
 
@@ -145,8 +147,7 @@ class Vercel(UiTranslator):
     def on_start(self) -> None:
         self.emit("start", messageId=self.subject.reply)
         for shown in self.subject.earlier or ():
-            if shown.id == self.subject.reply:
-                self.follow_message(shown.form)
+            self.follow_message(shown.form)
 
     def on_reply_start(self) -> None:
         self._report_old_failures()
@@ -266,6 +267,9 @@ class Vercel(UiTranslator):
         for call_id, call in list(self._unannounced.items()):
             if reason == "reply":  # There is no agent, so the calls are the browser's.
                 self._announce(call_id, on_server=False)
+            elif reason == "paused":
+                self._announce(call_id, on_server=True)
+                self.emit("tool-output-error", toolCallId=call_id, errorText=_HELD)
             else:
                 self._refuse(call)
         self._finish_step()
@@ -353,11 +357,13 @@ def history(messages: Sequence[Shown], awaiting: Sequence[Form]) -> list[Frame]:
             for form in forms:
                 _settle(calls, form)
     for call in awaiting:
-        part = calls[call["toolCallId"]]
+        part = calls.pop(call["toolCallId"], {})
         if call["needs"] == "approval":
             part |= {"state": "approval-requested", "approval": {"id": approval_id(call)}}
         else:
-            del part["providerExecuted"]
+            part.pop("providerExecuted", None)
+    for part in calls.values() if awaiting else ():
+        part |= {"state": "output-error", "errorText": _HELD}
     return written
 
 

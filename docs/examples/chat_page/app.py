@@ -20,7 +20,7 @@ from fastapi.staticfiles import StaticFiles
 from scripted import scripted_model
 
 from anyio_events import Client, Model, WebSearch, get_model
-from anyio_events.agent import tool
+from anyio_events.agent import AgentTool, tool
 from anyio_events.asgi import ChatApp
 from anyio_events.harness import AgentHarness, Session
 
@@ -49,9 +49,9 @@ def visitor(scope: Any) -> str | None:
 
 def create_app(model: Model, database: str, *, search: bool = False) -> FastAPI:
     client = Client()
+    tools: list[AgentTool | WebSearch] = [find_order, refund, WebSearch()] if search else [find_order, refund]
 
     def agent(session: Session, user: str) -> AgentHarness:
-        tools = [find_order, refund, *([WebSearch()] if search else [])]
         return AgentHarness(model, session=session, client=client, system_prompt=SYSTEM_PROMPT, tools=tools)
 
     # The page takes 10 MB of files, which are a third larger in a request.
