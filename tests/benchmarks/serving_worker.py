@@ -1,4 +1,4 @@
-"""One uvicorn worker of the serving benchmark: ``python -m tests.benchmarks.serving_worker PORT KIND UPSTREAM [STORES]``.
+"""A worker of the serving benchmark: ``python -m tests.benchmarks.serving_worker PORT KIND UPSTREAM [STORES]``.
 
 Each kind is an agent with no tools, on Chat Completions, behind Starlette, that answers in Vercel's protocol.
 """
