@@ -11,6 +11,7 @@ from contextvars import ContextVar
 
 import attrs
 
+from ..client import members, resolve_model
 from ..llm import (
     AssistantMessage,
     Context,
@@ -137,7 +138,9 @@ def _charge(reply: AssistantMessage, model: Model, context_size: int) -> Usage:
     if usage.total_tokens == usage.output:
         usage = attrs.evolve(usage, input=context_size)
     usage = attrs.evolve(usage, output=max(usage.output, estimate_tokens(reply)))
-    estimate = model.prices.cost(usage) if model.prices else None
+    answered = (each for each in members(model) if (each.provider, each.id) == (reply.provider, reply.model))
+    prices = resolve_model(next(answered, model)).prices
+    estimate = prices.cost(usage) if prices else None
     return attrs.evolve(
         usage, cost=max(filter(None, [usage.cost, estimate]), key=lambda cost: cost.total, default=None)
     )

@@ -76,6 +76,7 @@ class Driver:
         self.asker = Asker(agent, run, self._recorder, self.meter, self._client)
         self.calls = Calls(agent, run, self._recorder, self.meter)
 
+        self._user_spoke = any(not isinstance(each, ToolResultMessage) for each in prompt)
         self._opening = True
         self._turns = 0
         self._invalid_outputs = 0
@@ -146,7 +147,7 @@ class Driver:
     def _recall(self, need: Need) -> None:
         """A run with no new prompt goes on with earlier work, so what that work did still counts."""
         agent = self._agent
-        if any(not isinstance(each, ToolResultMessage) for each in self._prompt):
+        if self._user_spoke:
             return
         recent = since_prompt(agent.history.messages)
         self.calls.repeats = Repeats(recent)
@@ -205,6 +206,8 @@ class Driver:
         ready = [index for index, outcome in outcomes.items() if outcome is None]
         waiting = Waiting(with_held_calls(undecided, ready, turn, tools), before.ends_run)
         outcomes = {index: outcome for index, outcome in outcomes.items() if index not in waiting.states}
+        if waiting.states:  # What a hook has added to mere decisions denies nothing, and can't go before the results.
+            self._prompt = []
         self._opening = bool(self._prompt)
 
         await self._run.emit(TurnStartEvent())
@@ -213,7 +216,8 @@ class Driver:
         if (note := Waiting(unstarted | dict(waiting.states), before.ends_run)) != before:
             await self._recorder.write(note.save, history, turn)
         ends_run = await self.calls.answer(turn, tools, outcomes)
-        return await self._end_turn(turn, waiting, ends_run)
+        need = await self._end_turn(turn, waiting, ends_run)
+        return "reply" if has_failed(turn.reply) else need  # The failure was the earlier run's, and this one goes on.
 
     def _outcomes(
         self, turn: Turn, before: Waiting, tools: Mapping[str, AgentTool]
@@ -239,7 +243,7 @@ class Driver:
             elif state is None:
                 cannot_have_run = has_failed(turn.reply) or turn.reply.stop_reason == "length" or not call.complete
                 outcomes[index] = None if cannot_have_run else INTERRUPTED
-            elif self._prompt:
+            elif self._prompt and self._user_spoke:
                 outcomes[index] = Deny(call.id, "the user sent a new message instead.")
             elif state == "held":
                 outcomes[index] = None

@@ -67,6 +67,7 @@ class Run(EventStream[Any, Any]):
         self._slot = slot
         self._dispatcher = dispatcher
         self._drive = drive
+        self._claimed_slot = False
         self._in_task_group = task_group is not None
         self._watcher: anyio.TaskInfo | None = None
         self._sleeping_deliverer: list[Any] = []
@@ -74,8 +75,9 @@ class Run(EventStream[Any, Any]):
 
     @uninterruptible
     async def __aenter__(self) -> Self:
-        if not self._entered:
+        if not self._claimed_slot:
             self._slot.check_idle()
+            self._claimed_slot = True
             self._own_loop = Loop.current()
             self.stop = Stop(self._own_loop.time, self.cancel_scope)
             self._delivery = Delivery(self.stop, self.push if self.has_reader else None, self._wake_deliverer)

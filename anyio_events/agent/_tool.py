@@ -100,6 +100,8 @@ class AgentTool(Tool):
         try:
             keywords: dict[str, Any] = self._schema.convert(copy.deepcopy(arguments))
         except ValueError:
+            if self.external:  # Whoever answers it gets the arguments as the model wrote them.
+                raise
             keywords = self._schema.convert(mended(copy.deepcopy(arguments), self.parameters, self.parameters))
         return keywords
 

@@ -162,14 +162,14 @@ class AgentHarness(Agent[Output]):
 
     async def prompt(self, prompt: RunInput | None = None) -> list[AgentMessage]:
         """Like ``Agent.prompt``. Cancelling it waits until all that arrived is stored."""
-        self._abort_announced &= self.busy
+        self._begin_work()
         return await super().prompt(prompt)
 
     def stream(  # type: ignore[override]  # It has more kinds of event.
         self, prompt: RunInput | None = None, *, task_group: TaskGroup | None = None
     ) -> EventStream[HarnessEvent, list[AgentMessage]]:
         """Like ``Agent.stream``, with the harness's events too. Leaving the block waits until the run is stored."""
-        self._abort_announced &= self.busy
+        self._begin_work()
         return cast(EventStream[HarnessEvent, list[AgentMessage]], super().stream(prompt, task_group=task_group))
 
     def next_turn(self, prompt: Prompt) -> None:
@@ -360,8 +360,12 @@ class AgentHarness(Agent[Output]):
     # The hooks
 
     async def _exclusive(self, work: Callable[[], Awaitable[R]]) -> R | None:
-        self._abort_announced &= self.busy
+        self._begin_work()
         return await self.run_exclusive(work)
+
+    def _begin_work(self) -> None:
+        if not self.busy:  # If it is, the new work is about to be refused.
+            self._abort_announced = False
 
     def _full_prompt(self, own: str | None = None) -> str | None:
         own = (own or self.system_prompt) if self._run_state.system_prompt is None else self._run_state.system_prompt
@@ -376,9 +380,7 @@ class AgentHarness(Agent[Output]):
             self.emit_nowait(events.SavePointEvent(self._session.leaf_id))
 
     async def _before_run(self, prompt: list[AgentMessage]) -> Prompt:
-        # Beside a decision alone they would deny the calls that still await, so then they stay queued.
-        waiting = list(self._next_turn) if prompt or not self.awaiting else []
-        own = self.system_prompt
+        waiting, own = list(self._next_turn), self.system_prompt
         start = await self._handlers.start(waiting + prompt, own)
         self._run_state = _RunState(None if start.system_prompt == own else start.system_prompt, waiting)
         if waiting:  # only now, when nothing can come between the queue and the history

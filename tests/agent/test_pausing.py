@@ -1,13 +1,15 @@
 """Runs that wait for a decision, in a list, in JSON and in a session."""
 
 import dataclasses
+import shutil
+from pathlib import Path
 
 import anyio
 import pytest
 
 from anyio_events import AssistantMessage, Message, ToolCall, ToolResultMessage, Usage, from_json, to_json
 from anyio_events.agent import Agent, Answer, Approve, Deny, Hooks, ToolResult, external_tool, tool
-from anyio_events.harness import AgentHarness, Session, awaiting_in
+from anyio_events.harness import AgentHarness, BeforeAgentStartEvent, Session, StartChange, awaiting_in
 from anyio_events.testing import ScriptedModel, ScriptedReply
 from tests.agent.support import call, check_run, echo, on, record, results, texts
 from tests.harness.support import full_disk
@@ -245,13 +247,12 @@ async def test_a_call_that_ends_the_run_still_does_after_a_pause(tools):
 
 
 @pytest.mark.parametrize("prompt", [None, "And?"])
-async def test_unanswered_calls_that_no_pause_left_are_interrupted_and_never_run(tools, ran, prompt):
-    session = Session()
-    for message in "go", AssistantMessage([call("refund"), call("notify")], stop_reason="toolUse"):
-        await session.append_message(message)
-    harness = AgentHarness(ScriptedModel("ok"), session=session, tools=tools)
-    assert harness.awaiting == awaiting_in(session) == []
-    new = await harness.prompt(prompt)
+async def test_calls_that_the_first_release_left_unanswered_are_interrupted_and_never_run(tools, ran, prompt, tmp_path):
+    """Commit cd2b219 wrote the file, and was killed during ``refund``, before ``notify``."""
+    async with Session.open(shutil.copy(Path(__file__).with_name("killed-in-a-call.jsonl"), tmp_path)) as session:
+        harness = AgentHarness(ScriptedModel("ok"), session=session, tools=tools)
+        assert harness.awaiting == awaiting_in(session) == []
+        new = await harness.prompt(prompt)
     assert texts(results(new)) == ["The call was interrupted, and may have had effects."] * 2
     assert (new[-1].text, ran) == ("ok", [])
 
@@ -286,3 +287,22 @@ async def test_a_call_does_not_run_if_its_approval_cannot_be_stored(tools, ran, 
             patch.setattr("os.fsync", full_disk)
             await harness.prompt(Approve(refund.id))
     assert (ran, harness.awaiting) == ([], [refund])
+
+
+async def test_messages_that_come_with_every_run_deny_nothing(tools, ran):
+    one, two = call("refund", order="1"), call("refund", order="2")
+    harness = AgentHarness(ScriptedModel([one, two], "ok"), tools=tools)
+    harness.on(BeforeAgentStartEvent, lambda _: StartChange(messages="It is Monday."))
+    await harness.prompt("go")
+    harness.next_turn("By the way")
+    assert texts(await harness.prompt(Approve(one.id))) == ["refunded 1"]
+    assert texts(await harness.prompt(Approve(two.id))) == ["refunded 2", "By the way", "It is Monday.", "ok"]
+
+
+async def test_a_run_goes_on_from_a_failed_reply_whose_calls_have_no_results(tools, ran):
+    agent = Agent(
+        ScriptedModel("ok"), tools=tools, messages=["go", AssistantMessage([call("refund")], stop_reason="error")]
+    )
+    assert agent.awaiting == []
+    result, reply = await agent.prompt()
+    assert ("not started" in result.text, reply.text, agent.end_reason, ran) == (True, "ok", "done", [])

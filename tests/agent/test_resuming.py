@@ -2,7 +2,9 @@
 
 import asyncio
 import itertools
+import threading
 from collections import Counter
+from contextlib import suppress
 
 import anyio
 import pytest
@@ -12,7 +14,7 @@ from hypothesis import strategies as st
 
 from anyio_events import Message, ToolCall, Usage, from_json, to_json
 from anyio_events.agent import Agent, AgentEvent, Answer, Approve, Deny, ToolContext, ToolError, external_tool, tool
-from anyio_events.harness import AgentHarness
+from anyio_events.harness import AgentHarness, SettledEvent
 from anyio_events.testing import ScriptedModel, ScriptedReply
 from tests.agent.support import check_run, results, task_ids
 
@@ -129,42 +131,53 @@ async def test_a_run_that_is_saved_and_resumed_anywhere_ends_as_one_that_was_not
             assert set(started[:place]) == {each for each in started if each < id}
 
 
-@pytest.mark.parametrize("stop", ["abort", "scope", "native", "crash"])
+@pytest.mark.parametrize("stop", ["abort", "scope", "busy caller", "native", "crash"])
 @settings(max_examples=settings().max_examples // 2)
 @given(script=scripts, stop_at=st.sets(st.integers(0, 90), min_size=1, max_size=4), passes=st.integers(0, 3))
 async def test_under_any_stop_nothing_starts_afterwards_and_no_call_runs_twice(
     anyio_backend, stop, script, stop_at, passes
 ):
-    async def run_once(harness, prompt):
-        events, scope, tasks, copies = [], anyio.CancelScope(), [], []
+    # On asyncio, a scope's cancellation can't be seen from outside a busy task, but Task.cancel() can.
+    by_task = stop in ("native", "busy caller") and anyio_backend[0] == "asyncio"
 
+    async def run_once(harness, prompt):
         async def listen(event):
             events.append(event)
             if next(count) in stop_at and not log_at_stop:
                 for _ in range(passes):
                     await checkpoint()
                 log_at_stop.append(list(world.log))
-                if stop == "crash":  # What a killed process would leave.
-                    copies.append(harness.session.fork())
-                if stop == "native" and tasks:
-                    tasks[0].cancel()
-                else:
-                    scope.cancel() if stop in ("scope", "native") else harness.abort()
+                stopped.set()
+                if stop == "crash":  # This is what a killed process would leave.
+                    forks.append(harness.session.fork())
+                harness.abort() if stop in ("abort", "crash") else task.cancel() if by_task else scope.cancel()
 
         async def run():
             with scope:
-                await harness.prompt(prompt)
+                async with harness.stream(prompt) as stream:
+                    while stop == "busy caller" and not release.is_set():
+                        with suppress(asyncio.CancelledError):
+                            await anyio.to_thread.run_sync(release.wait)
+                    if not (by_task and task.cancelling()):
+                        await stream.result()
 
-        log_at_stop = []
+        async def release_later():
+            await stopped.wait()
+            for _ in range(50):
+                await checkpoint()
+            release.set()
+
+        events, forks, log_at_stop = [], [], []
+        scope, stopped, release = anyio.CancelScope(), anyio.Event(), threading.Event()
         harness.subscribe(listen)
-        if stop == "native" and anyio_backend[0] == "asyncio":
-            tasks.append(asyncio.create_task(run()))
-            await asyncio.wait(tasks)
-        else:
-            await run()
+        harness.on(SettledEvent, lambda _: release.set())
+        async with anyio.create_task_group() as group:
+            group.start_soon(release_later)
+            await (asyncio.wait([task := asyncio.create_task(run())]) if by_task else run())
+            group.cancel_scope.cancel()
         check_run([event for event in events if isinstance(event, AgentEvent)])
         assert log_at_stop in ([], [world.log])
-        return await from_fork(world, copies[0] if copies else harness.session.fork())
+        return await from_fork(world, forks[0] if forks else harness.session.fork())
 
     world, count, before = World(script), itertools.count(), task_ids()
     harness, approved = AgentHarness(world.model, tools=world.tools), set()
