@@ -54,7 +54,7 @@ class FileForm(Form):
             return FileContent(self.url, self.mime_type, self.name)
         if self.file_id is not None:
             return FileContent.from_id(self.file_id, self.provider or "", self.mime_type, self.name)
-        if not isinstance(self.data, str):
+        if not isinstance(self.data, str | bytes):
             raise ValueError("a file has no data, URL or id")
         return FileContent.from_base64(self.data, self.mime_type, self.name)
 
@@ -100,10 +100,10 @@ class ImageForm(Form, tag="image"):
         return cls(it.data, it.mime_type)
 
     def load(self) -> ImageContent | FileContent:
+        if self.file is not None and isinstance(self.data, str | bytes):
+            return FileContent.from_base64(self.data, self.mime_type, self.file.name)
         if not isinstance(self.data, str):
             raise ValueError("an image's data is not a string")
-        if self.file is not None:
-            return FileContent.from_base64(self.data, self.mime_type, self.file.name)
         return unchecked_image(self.data, self.mime_type)
 
 

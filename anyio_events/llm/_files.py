@@ -15,6 +15,7 @@ from ._frozen import replaced
 from ._json import Encoded, encode_json, valid_text
 from ._media import COMMON_IMAGES, HEAD_BYTES, plain_type, type_of_bytes, type_of_file, type_of_name
 
+_SLICE = 1 << 20
 _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 
@@ -116,10 +117,11 @@ class FileContent:
         self._fill(mime_type, name, encoded=base64.b64encode(source))
 
     @classmethod
-    def from_base64(cls, text: str, mime_type: str | None = None, name: str | None = None) -> Self:
+    def from_base64(cls, text: str | bytes, mime_type: str | None = None, name: str | None = None) -> Self:
         """A file whose bytes are in base64 already. Raises ``ValueError`` if ``text`` isn't that."""
-        encoded = text.encode("ascii", "replace")
-        others = encoded.translate(None, _ALPHABET)
+        encoded = text if isinstance(text, bytes) else text.encode("ascii", "replace")
+        # In slices, since translate() allocates its whole input's length, and no other thread runs meanwhile.
+        others = b"".join(encoded[at : at + _SLICE].translate(None, _ALPHABET) for at in range(0, len(encoded), _SLICE))
         if others not in (b"", b"=", b"==") or not encoded.endswith(others) or len(encoded) % 4:
             # It will go into requests unescaped, so anything but the standard form is decoded and encoded again.
             bare = b"".join(encoded.split()).rstrip(b"=")

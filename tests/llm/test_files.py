@@ -25,6 +25,8 @@ from anyio_events.llm import (
     WebSearch,
     encode_json,
     encode_json_parts,
+    from_json,
+    to_json,
 )
 
 MODEL = Model("m", "api", "vendor")
@@ -97,6 +99,19 @@ def test_base64_in_lines_or_without_padding_is_made_standard():
     data = bytes(range(256))
     for text in (base64.encodebytes(data).decode(), base64.urlsafe_b64encode(data).decode().rstrip("=")):
         assert FileContent.from_base64(text, "audio/wav") == FileContent(data, "audio/wav")
+
+
+@pytest.mark.parametrize("start", [PNG, b"%PDF-"])
+def test_stored_base64_that_is_given_as_bytes_is_kept_without_a_copy(start):
+    file = FileContent(start + bytes(2_000_000))
+    form = json.loads(to_json(file))
+    holder = form if "data" in form else form["file"]
+    holder["data"] = holder["data"].encode()
+    read = from_json(form, FileContent)
+    assert read == file
+    assert any(part is holder["data"] for part in encode_json_parts(read.base64()))
+    with pytest.raises(ValueError):
+        FileContent.from_base64(holder["data"][:-8] + b'"AAA')
 
 
 def sent(messages, *rules, **model):
