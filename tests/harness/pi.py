@@ -14,13 +14,13 @@ const repo = new pi.JsonlSessionRepo({ fs: new pi.NodeExecutionEnv({ cwd: "." })
 """
 
 
-def run_pi(script, **arguments):
+def run_pi(script, folder=PI_DIR, **arguments):
     """``script`` finds ``arguments`` in ``input``, and prints JSON."""
     source = 'const input = JSON.parse((await import("node:fs")).readFileSync(0, "utf8"));' + script
     done = subprocess.run(
         ["node", "--expose-gc", "--input-type=module", "-e", source],
         input=json.dumps(arguments, default=str),
-        cwd=PI_DIR,
+        cwd=folder,
         capture_output=True,
         encoding="utf-8",
     )
