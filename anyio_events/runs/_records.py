@@ -16,12 +16,12 @@ condition names the holder, so a worker that has lost a run changes nothing.
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
-from ..harness.sql import SERIAL, SESSIONS, Connections, create_tables, in_thread, session_key, user_key
+from ..harness.sql import SERIAL, SESSIONS, Connections, create_tables, in_thread, session_key, session_row, user_key
 from ._log import GONE, Ending
 from ._run import Record, Status
 
@@ -76,6 +76,7 @@ class Records:
         claim |= {"stop": sa.false(), "request": sa.bindparam("json", type_=sa.Text)}
         values = _session.with_only_columns(*(value.label(name) for name, value in claim.items()))
         self._claim = connections.insert_if_new(RUNS).from_select(list(claim), values).returning(_run.id)
+        self._add_session = connections.insert_if_new(SESSIONS)
         self._renew_one = RUNS.update().where(_is_held).values(lease_until=now + lease)
         self._renew = RUNS.update().where(_is_live, sa.text(f"holder IN (SELECT value FROM {ids} AS each)"))
         self._renew = self._renew.values(lease_until=now + lease)
@@ -100,9 +101,18 @@ class Records:
     # The holder's changes. Those that return a bool tell whether ``token`` still holds the run.
 
     async def claim(self, run_id: str, user: str, chat: str, message_id: str | None, meta: Mapping[str, Any]) -> bool:
-        """Make a live run, unless the chat has one or doesn't exist."""
+        """Make a live run, unless the chat has one. A chat that is new gets its session's row."""
         request = json.dumps({"user": user, "chat": chat, "message_id": message_id, "meta": meta})
-        return await self._write(self._claim, run_id=run_id, key=session_key(user, chat), json=request)
+        session = session_row(user, chat)
+        values = {"run_id": run_id, "key": session["key"], "json": request}
+
+        def claim(connection: sa.Connection) -> bool:
+            if connection.execute(self._claim, values).all():
+                return True
+            connection.execute(self._add_session, session)
+            return bool(connection.execute(self._claim, values).all())
+
+        return await self._change_by(claim, urgent=False)
 
     async def holds(self, run_id: str, token: str) -> bool:
         return await self._write(self._renew_one, run_id=run_id, token=token)
@@ -185,11 +195,13 @@ class Records:
         return await in_thread(read)
 
     async def _write(self, statement: sa.Executable, *, urgent: bool = False, **values: Any) -> bool:
+        return await self._change_by(lambda connection: connection.execute(statement, values).rowcount > 0, urgent)
+
+    async def _change_by(self, change: Callable[[sa.Connection], bool], urgent: bool) -> bool:
         def write() -> bool:
             try:
                 with self._connections.connect(writes=True, urgent=urgent) as connection:
-                    result = connection.execute(statement, values)
-                    return bool(result.all() if result.returns_rows else result.rowcount)
+                    return change(connection)
             except sa.exc.IntegrityError:  # The chat was deleted in the same moment.
                 return False
 

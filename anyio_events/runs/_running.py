@@ -100,12 +100,9 @@ class _Running:
                     return False
             if anyio.current_time() > deadline:
                 raise ChatBusyError(None)
-            if live is None:  # The chat is new, or its run has just ended.
-                async with Session.open(self._store):
-                    continue
-            if live.abandoned:
+            if live is not None and live.abandoned:
                 worker.sweep_now.set()
-            await anyio.sleep(_LOOK_AGAIN)  # That run is about to store its prompt, or to be refused or recovered.
+            await anyio.sleep(_LOOK_AGAIN)  # That run has just ended, or is being set up or recovered.
         return True
 
     async def _run_claimed(self) -> None:

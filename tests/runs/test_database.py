@@ -3,11 +3,12 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 
 import anyio
 import pytest
 
-from anyio_events import AssistantMessage, Usage
+from anyio_events import AssistantMessage, FileContent, ImageContent, ToolResultMessage, Usage, UserMessage
 from anyio_events.harness import AgentHarness, Session, SessionConflictError, SessionError, SessionStore
 from anyio_events.testing import ScriptedModel
 from tests.harness.support import fill, texts
@@ -170,3 +171,33 @@ async def test_a_store_of_ones_own_needs_two_methods():
         await fill(session)
     assert state(await Session.read(store)) == state(session)
     assert json.loads(store.lines[0])["id"] == session.id
+
+
+@pytest.mark.parametrize("kind", ["file", "database"])
+async def test_a_large_file_is_held_at_most_twice(kind, database, tmp_path):
+    def place():
+        return tmp_path / "s.jsonl" if kind == "file" else database.session("s")
+
+    size = 4_000_000
+    message = UserMessage(['Read "data":"this"', FileContent(b"%PDF-1.7\n" + bytes(size), name="a.pdf")])
+    tracemalloc.start()
+    try:
+        async with Session.open(place()) as session:
+            await session.append_message(message)
+        assert tracemalloc.get_traced_memory()[1] < 2 * size  # besides the message, which is 1.33 times the size
+        del session
+        tracemalloc.clear_traces()
+        assert (await Session.read(place())).messages() == [message]
+        assert tracemalloc.get_traced_memory()[1] < 3.5 * size
+    finally:
+        tracemalloc.stop()
+
+
+async def test_large_data_that_is_not_a_file_stays_text(database):
+    data = "A" * 1_200_000
+    message = ToolResultMessage(
+        "c", "t", [ImageContent(data, "image/png"), FileContent.from_base64(data, "image/png")], details={"data": data}
+    )
+    async with Session.open(database.session("s")) as session:
+        await session.append_message(message)
+    assert (await Session.read(database.session("s"))).messages() == [message]

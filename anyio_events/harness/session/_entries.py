@@ -13,6 +13,7 @@ import attrs
 import msgspec
 
 from ...llm import Message, SystemMessage, encode_json, from_json
+from ._large_lines import LARGE, parse_with_files
 from ._store import SessionError
 from ._stored_messages import load_message
 
@@ -157,9 +158,12 @@ def checked_header(line: bytes) -> dict[str, Any]:
     return header
 
 
-def read_entry(line: bytes) -> tuple[Entry, Envelope]:
-    """The entry, and the fields that the tree relies on. Raises ``ValueError`` for a line that couldn't be used."""
-    data = parse_line(line)
+def read_entry(line: bytes, *, check_files: bool = True) -> tuple[Entry, Envelope]:
+    """The entry, and the fields that the tree relies on. Raises ``ValueError`` for a line that couldn't be used.
+
+    Without ``check_files``, the large files of its message are empty, and cost nothing.
+    """
+    data = parse_line(line) if len(line) < LARGE else parse_with_files(line, parse_line, empty=not check_files)
     kind = data.get("type")
     fields = msgspec.convert(data, _SHAPES.get(kind, Envelope) if isinstance(kind, str) else Envelope)
     if kind == "compaction":

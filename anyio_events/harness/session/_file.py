@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ._entries import has_more_json, parse_line
+from ._large_lines import LARGE
 from ._store import SessionConflictError, SessionError, SessionLockedError, SessionStore
 
 _PRIVATE = 0o600
@@ -68,10 +69,11 @@ class FileStore(SessionStore):
             if not self._ends_in_newline and _is_torn(line, has_header):
                 self._torn = saved
                 return
-            yield line.rstrip()
+            has_header = has_header or not line.isspace()
+            line = saved = line.rstrip()  # so that a large line is not held twice
+            yield line
             if not self._ends_in_newline:
                 return  # anything more is the rest of this line, from a writer that is in the middle of it
-            has_header = has_header or bool(line.strip())
 
     def append(self, lines: Sequence[bytes], position: int) -> None:
         if self not in _open_files:
@@ -82,9 +84,11 @@ class FileStore(SessionStore):
         try:
             if not self._written:
                 self._prepare()
-            data = b"\n".join([*lines, b""] if self._ends_in_newline else [b"", *lines, b""])
+            pieces = [b"" if self._ends_in_newline else b"\n", b"\n".join(lines), b"\n"]
+            if len(pieces[1]) < LARGE:  # A large line is not copied just to save two system calls.
+                pieces = [b"".join(pieces)]
             try:
-                _write(self._fd, data)
+                _write(self._fd, *pieces)
             except BaseException:
                 # Should this fail too, the size no longer matches, and nothing is written after the torn line.
                 with suppress(OSError):
@@ -93,7 +97,7 @@ class FileStore(SessionStore):
         except OSError as error:
             error.filename = error.filename or str(self.path)
             raise
-        self._size += len(data)
+        self._size += sum(map(len, pieces))
         self._ends_in_newline = self._written = True
 
     def close(self) -> None:
@@ -141,10 +145,10 @@ def _is_torn(line: bytes, has_header: bool) -> bool:
     return False
 
 
-def _write(fd: int, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        rest = rest[os.write(fd, rest) :]
+def _write(fd: int, *pieces: bytes) -> None:
+    for rest in map(memoryview, pieces):
+        while rest:
+            rest = rest[os.write(fd, rest) :]
     os.fsync(fd)
 
 

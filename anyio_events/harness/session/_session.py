@@ -26,7 +26,7 @@ from ...llm import (
     plain_json,
 )
 from ._context import entries_with_messages, one_system_message
-from ._entries import Entry, new_header, read_entry
+from ._entries import Entry, Envelope, new_header, read_entry
 from ._file import FileStore
 from ._reading import fill_in, read_tree
 from ._store import SessionConflictError, SessionError, SessionStore
@@ -395,14 +395,21 @@ class Session:
         """Store the names of the tools that are offered."""
         await self._append("active_tools_change", {"activeToolNames": list(names)})
 
+    def _new_entry(self, kind: str, fields: dict[str, Any], message: object) -> tuple[Entry, Envelope]:
+        """Each line is read back first, so that nothing is stored which would keep the session from opening."""
+        line = self._tree.new_line(kind, fields)
+        if message is None:
+            return read_entry(line)
+        entry, checked = read_entry(line, check_files=False)
+        # While this process lives, the history holds the caller's own object.
+        return attrs.evolve(entry, message=message), checked
+
     async def _append(self, kind: str, fields: dict[str, Any], message: object = None) -> Entry:
         def append() -> Entry:
             with self._using_store:
                 if not self._writable:
                     raise SessionError(f"{self._store} isn't open for writing; use 'async with Session.open(path)'")
-                entry, checked = read_entry(self._tree.new_line(kind, fields))
-                if message is not None:  # While this process lives, the history holds the caller's own object.
-                    entry = attrs.evolve(entry, message=message)
+                entry, checked = self._new_entry(kind, fields, message)
                 if self._store is not None:
                     self._store.append([entry.line], len(self._tree.entries) + 1)
                 self._tree.add(entry, checked)

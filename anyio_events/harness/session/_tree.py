@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Iterator
 from typing import Any
 
-from ...llm import encode_json
+from ...llm import encode_json_parts
 from ._entries import Entry, Envelope, Label, Move, Naming, now
 
 _START = -1  # the index of the place before the first entry, whose id is None
@@ -41,7 +41,7 @@ class Tree:
         while (entry_id := secrets.token_hex(4)) in self._indexes:
             pass
         envelope = {"type": kind, "id": entry_id, "parentId": self.id(self.leaf), "timestamp": now()}
-        return encode_json(envelope | fields)
+        return b"".join(encode_json_parts(envelope | fields))
 
     def add(self, entry: Entry, fields: Envelope | None = None) -> None:
         """Raises ``ValueError``, and changes nothing, if the entry has no place in the tree."""

@@ -2,7 +2,7 @@
 
 from ._connections import Connections, in_thread
 from ._database import Database, SessionInfo
-from ._tables import SERIAL, SESSIONS, create_tables, session_key, user_key
+from ._tables import SERIAL, SESSIONS, create_tables, session_key, session_row, user_key
 
 __all__ = [
     "SERIAL",
@@ -13,5 +13,6 @@ __all__ = [
     "create_tables",
     "in_thread",
     "session_key",
+    "session_row",
     "user_key",
 ]

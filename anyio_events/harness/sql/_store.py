@@ -10,11 +10,13 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
+from ...llm import encode_json
 from ..session import Outline, SessionConflictError, SessionStore, parse_line
 from ._connections import Connections
-from ._tables import ENTRIES, SESSIONS, as_bytes, as_text, session_key, user_key
+from ._tables import ENTRIES, SESSIONS, as_bytes, as_text, session_row
 
 _TITLE_LENGTH = 60
 
@@ -42,7 +44,7 @@ class SQLStore(SessionStore):
 
     def __init__(self, connections: Connections, user: str, name: str) -> None:
         self._connections = connections
-        self._row = {"key": session_key(user, name), "user_key": user_key(user), "name": as_bytes(name)}
+        self._row = session_row(user, name)
         self._name = name
         self._id: int | None = None
 
@@ -52,7 +54,7 @@ class SQLStore(SessionStore):
     def read(self) -> list[bytes | Outline]:
         with self._connections.connect() as connection:
             self._id = connection.scalar(_FIND, {"key": self._row["key"]})
-            rows = connection.execute(_READ, {"session": self._id}).all()
+            rows = connection.execute(_READ, {"session": self._id}).all() if self._id else ()
         return [
             Outline(as_text(entry_id), as_text(parent_id) or None) if line is None else bytes(line)
             for entry_id, parent_id, line in rows
@@ -70,7 +72,7 @@ class SQLStore(SessionStore):
         rows = [_columns(line) | {"position": place} for place, line in enumerate(lines, position)]
         try:
             with connections.transaction() if rows[1:] else connections.connect(writes=True, synced=True) as connection:
-                if position == 0:
+                if self._id is None:
                     connection.execute(connections.insert_if_new(SESSIONS), self._row)
                     self._id = connection.scalar(_FIND, {"key": self._row["key"]})
                 connection.execute(_APPEND, [row | {"session": self._id} for row in rows])
@@ -78,24 +80,45 @@ class SQLStore(SessionStore):
             raise SessionConflictError(f"{self} was changed or deleted while it was open; open it again") from None
 
 
+class _Block(msgspec.Struct):
+    type: Any = None
+    text: Any = None
+
+
+class _Message(msgspec.Struct):
+    role: str
+    content: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class _Fields(msgspec.Struct, rename="camel"):
+    """What the columns need of a line that a session has checked. All else, such as a file, is skipped."""
+
+    type: str
+    id: str
+    parent_id: Any = None
+    name: Any = None
+    message: msgspec.Raw = msgspec.Raw(b"null")
+
+
 def _columns(line: bytes) -> dict[str, Any]:
-    data = parse_line(line)
-    title = _title(data)
+    try:
+        fields = msgspec.json.decode(line, type=_Fields)
+    except msgspec.DecodeError:  # pi may write half of a surrogate pair
+        fields = msgspec.json.decode(encode_json(parse_line(line)), type=_Fields)
+    title = (fields.name or "").strip() if fields.type == "session_info" else _start_of_prompt(fields)
     return {
-        "type": data["type"].replace("\0", "\ufffd"),
-        "id": as_bytes(data["id"]),
-        "parent_id": as_bytes(data.get("parentId") or ""),
+        "type": fields.type.replace("\0", "\ufffd"),
+        "id": as_bytes(fields.id),
+        "parent_id": as_bytes(fields.parent_id or ""),
         "title": None if title is None else as_bytes(title),
         "written": time.time(),
         "line": line,
     }
 
 
-def _title(data: dict[str, Any]) -> str | None:
-    if data["type"] == "session_info":
-        return (data.get("name") or "").strip()
-    if data["type"] != "message" or data["message"]["role"] != "user":
+def _start_of_prompt(fields: _Fields) -> str | None:
+    if fields.type != "message" or (message := msgspec.json.decode(fields.message, type=_Message)).role != "user":
         return None
-    content = data["message"]["content"]
-    text = content if isinstance(content, str) else " ".join(b["text"] for b in content if b.get("type") == "text")
+    content = msgspec.json.decode(message.content, type=str | list[_Block] | None) or ""
+    text = content if isinstance(content, str) else " ".join(block.text for block in content if block.type == "text")
     return " ".join(text[: 10 * _TITLE_LENGTH].split())[:_TITLE_LENGTH] or None

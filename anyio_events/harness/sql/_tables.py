@@ -78,6 +78,10 @@ def user_key(user: str) -> str:
     return hashlib.sha256(as_bytes(user)).hexdigest()
 
 
+def session_row(user: str, name: str) -> dict[str, object]:
+    return {"key": session_key(user, name), "user_key": user_key(user), "name": as_bytes(name)}
+
+
 def session_key(user: str, name: str) -> str:
     """The user's part has a fixed length, so no pair of names can pass for another."""
     return hashlib.sha256(user_key(user).encode() + as_bytes(name)).hexdigest()
