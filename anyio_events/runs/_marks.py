@@ -61,13 +61,18 @@ def _is_prompt(entry: Entry) -> bool:
     return isinstance(entry.message, UserMessage)
 
 
+def _is_custom(entry: Entry) -> bool:
+    """Whether a message is of the application's own type. The first test spares parsing a line that holds a file."""
+    return b'"custom"' in entry.line and entry.data["message"]["role"] == "custom"
+
+
 def chat_messages(branch: Iterable[Entry]) -> Iterator[tuple[Entry, ChatMessage]]:
     """What the user and the agent said on a loaded branch. Summaries and an application's notes are left out."""
     run_id = prompt_id = next_reply_id = reply_id = None
     for entry in branch:
         if (mark := mark_in(entry)) is not None:
             run_id, prompt_id, next_reply_id = mark["run"], mark.get("message"), mark["reply"]
-        elif entry.type == "message" and entry.data["message"]["role"] != "custom":
+        elif entry.type == "message" and not _is_custom(entry):
             match message := entry.message:
                 case UserMessage():
                     yield entry, ChatMessage(prompt_id or entry.id, message, run_id)

@@ -36,7 +36,8 @@ class Run:
         reply_id: The id, in :meth:`Chat.history`, of the reply that it writes. Answering what awaits keeps it.
         meta: What its starter passed as ``meta``.
         live: Whether it was going on when it was looked up.
-        repeated: True if :meth:`Chat.start` started nothing, since this run had already taken the message.
+        repeated: True if :meth:`Chat.start` started nothing, since this run had already taken the message. If
+            its log has expired, it has only an ``agent_start``, and an ``agent_end`` with the reason ``done``.
     """
 
     id: str

@@ -18,7 +18,7 @@ from ._chat import Chat
 from ._errors import UnavailableError, store_errors
 from ._starting import AgentFactory
 from ._stores import Stores
-from ._worker import Worker
+from ._worker import Worker, logger
 
 _MAX_ID_LENGTH = 1000
 _MAX_LOGGED_FILE = 256 * 1024  # bytes. A larger file is in the session, and only named in the log.
@@ -149,22 +149,23 @@ class Runs:
                 await self._drain(self._grace)
         finally:
             try:
-                await run_to_the_end(self._wind_down)
+                await run_to_the_end(partial(self._drain, 0))
             finally:
                 await self._close(exc)
 
     async def _serve(self, ready: anyio.Event) -> None:
-        async with self._stores.opened(), anyio.create_task_group() as tasks:
-            self._worker = worker = Worker(self._stores, self._lease, self._keep, self._new_forms, tasks)
-            ready.set()
+        async with self._stores.opened():
             try:
-                await anyio.sleep_forever()
+                async with anyio.create_task_group() as tasks:
+                    self._worker = Worker(self._stores, self._lease, self._keep, self._new_forms, tasks)
+                    ready.set()
+            except Exception:  # It is raised too, but only when the block is left.
+                logger.exception("this worker can serve no more runs")
+                raise
             finally:
+                if self._worker is not None:
+                    self._worker.followers.cut(for_good=True)
                 self._worker = None
-                worker.followers.cut(for_good=True)
-
-    async def _wind_down(self) -> None:
-        await self._drain(0)
 
     async def _close(self, leaving_with: BaseException | None) -> None:
         task, self._task = self._task, None

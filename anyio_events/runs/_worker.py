@@ -168,7 +168,8 @@ class Worker:
         limiter = anyio.CapacityLimiter(_RECOVERIES)
         while True:
             with suppress(OSError):  # The other tasks report it, if anyone is waiting.
-                if lapsed := await self.records.lapsed():
+                # One of our own runs is alive, and only its renewal is late.
+                if lapsed := [each for each in await self.records.lapsed() if each.id not in self.runs]:
                     await self.log.check()
                 async with anyio.create_task_group() as group:
                     for record in lapsed:

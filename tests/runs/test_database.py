@@ -97,7 +97,8 @@ async def test_a_turn_does_not_load_what_is_behind_a_compaction(database):
 
 
 async def test_sessions_are_listed_newest_first(database):
-    for name, text in ("a", "First\nquestion " + "x" * 100), ("b", "Other"), ("empty", None), ("a", "Later"):
+    upload = UserMessage([FileContent(b"%PDF-1.7", name="a.pdf"), "Other"])
+    for name, text in ("a", "First\nquestion " + "x" * 100), ("b", upload), ("empty", None), ("a", "Later"):
         async with Session.open(database.session(name, user="ada")) as session:
             if text:
                 await session.append_message(text)

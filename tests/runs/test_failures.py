@@ -117,6 +117,21 @@ async def test_a_worker_that_lost_its_lease_can_write_nothing(stores, late_write
         assert await said(chat) == ["Hi", "So far", "Go on", "Next"]
 
 
+async def test_a_lone_worker_that_was_frozen_goes_on(stores):
+    async with Runs(agent_of(speaker := Speaker()), **stores, lease=0.2) as runs:
+        runs._worker.lease = 600
+        run = await runs.chat("ada", "c").start("Hi")
+        renew, runs._worker.records.renew = runs._worker.records.renew, lambda _: anyio.sleep(0)
+        with anyio.fail_after(60):
+            while not await runs._worker.records.lapsed():
+                await anyio.sleep(0.05)
+        runs._worker.sweep_now.set()
+        await anyio.sleep(0.2)
+        runs._worker.records.renew = renew
+        speaker.say("All", None)
+        assert ending(await follow(run)) == "done"
+
+
 async def test_a_result_that_a_reader_saw_is_recovered(stores):
     @tool
     async def wait(forever: bool) -> str:

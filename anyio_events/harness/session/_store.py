@@ -56,7 +56,10 @@ class SessionStore(ABC):
         """
 
     def fetch(self, start: int, stop: int) -> Iterable[bytes]:
-        """Return the lines from position ``start`` to just before ``stop``. Only needed with :class:`Outline`."""
+        """Return the lines from position ``start`` to just before ``stop``.
+
+        It is only needed with :class:`Outline`. Since a closed session can be read, it may come after :meth:`close`.
+        """
         raise NotImplementedError(f"{type(self).__name__} gave an Outline, so it needs fetch()")
 
     def close(self) -> None:  # noqa: B027

@@ -80,9 +80,14 @@ class SQLStore(SessionStore):
             raise SessionConflictError(f"{self} was changed or deleted while it was open; open it again") from None
 
 
+class _File(msgspec.Struct):
+    name: str | None = None
+
+
 class _Block(msgspec.Struct):
     type: Any = None
     text: Any = None
+    file: _File | None = None
 
 
 class _Message(msgspec.Struct):
@@ -120,5 +125,7 @@ def _start_of_prompt(fields: _Fields) -> str | None:
     if fields.type != "message" or (message := msgspec.json.decode(fields.message, type=_Message)).role != "user":
         return None
     content = msgspec.json.decode(message.content, type=str | list[_Block] | None) or ""
-    text = content if isinstance(content, str) else " ".join(block.text for block in content if block.type == "text")
+    blocks = [_Block("text", content)] if isinstance(content, str) else content
+    text = " ".join(block.text for block in blocks if block.type == "text" and block.file is None).strip()
+    text = text or " ".join(block.file.name or "" for block in blocks if block.file is not None)
     return " ".join(text[: 10 * _TITLE_LENGTH].split())[:_TITLE_LENGTH] or None
