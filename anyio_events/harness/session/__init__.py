@@ -1,7 +1,8 @@
 """A conversation as a tree of entries, and the places where it is kept."""
 
+from ._choices import StoredModel
 from ._entries import Entry, parse_line
-from ._session import Session, StoredModel
+from ._session import Session
 from ._store import Outline, SessionConflictError, SessionError, SessionLockedError, SessionStore
 from ._stored_messages import as_sent
 

@@ -7,7 +7,7 @@ import os
 import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import attrs
 import msgspec
@@ -29,6 +29,11 @@ class Envelope(msgspec.Struct, rename="camel", gc=False):
     id: _Id
     parent_id: str | None
     timestamp: _Id
+
+
+class _MessageLine(Envelope):
+    type: Literal["message"]
+    message: msgspec.Raw
 
 
 class Move(Envelope):
@@ -86,6 +91,7 @@ _SHAPES: dict[str, type[Envelope]] = {
     "branch_summary": _BranchSummary,
     "context_edit": _ContextEdit,
 }
+_decode_message_line = msgspec.json.Decoder(_MessageLine).decode
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -163,6 +169,14 @@ def read_entry(line: bytes, *, check_files: bool = True) -> tuple[Entry, Envelop
 
     Without ``check_files``, the large files of its message are empty, and cost nothing.
     """
+    if len(line) < LARGE:
+        try:  # Nearly every line is a message for the model, which the codec can read without making a dict first.
+            line.decode()  # The codec doesn't look at the bytes of fields that it skips.
+            plain = _decode_message_line(line)
+            message = from_json(bytes(plain.message), Message)
+            return Entry(plain.type, plain.id, plain.parent_id or None, message, line), plain
+        except ValueError:
+            pass
     data = parse_line(line) if len(line) < LARGE else parse_with_files(line, parse_line, empty=not check_files)
     kind = data.get("type")
     fields = msgspec.convert(data, _SHAPES.get(kind, Envelope) if isinstance(kind, str) else Envelope)

@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from itertools import chain, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,7 +15,6 @@ from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 
 from ...llm import (
     REASONING_LEVELS,
-    AssistantMessage,
     Message,
     ReasoningLevel,
     Usage,
@@ -25,31 +24,17 @@ from ...llm import (
     json_form,
     plain_json,
 )
+from ._choices import StoredModel, model_of, usage_of
 from ._context import entries_with_messages, one_system_message
 from ._entries import Entry, Envelope, new_header, read_entry
 from ._file import FileStore
 from ._reading import fill_in, read_tree
 from ._store import SessionConflictError, SessionError, SessionStore
-from ._stored_messages import as_sent, load_usage, message_form
+from ._stored_messages import as_sent, message_form
 from ._threads import finish_in_thread
 from ._tree import Tree
 
 Place: TypeAlias = str | os.PathLike[str] | SessionStore
-
-
-@attrs.frozen
-class StoredModel:
-    """What a session knows of its model: never an address or a key.
-
-    Attributes:
-        provider: The vendor.
-        id: The vendor's id of the model.
-        custom: Whether it was reached in another way than ``get_model("provider/id")`` would reach it.
-    """
-
-    provider: str
-    id: str
-    custom: bool = False
 
 
 class Session:
@@ -204,18 +189,7 @@ class Session:
     @property
     def model(self) -> StoredModel | None:
         """The model that was last chosen on this branch, or that last replied."""
-        entries = self.recent_entries()
-        for entry in entries:
-            if entry.type == "model_change":
-                return _chosen(entry.data)
-            if entry.loaded and isinstance(reply := entry.message, AssistantMessage) and reply.model:
-                # Only the choice that led to a reply says how its model was reached.
-                earlier = (each.data for each in entries if each.type == "model_change")
-                latest = self._tree.latest("model_change")
-                choices = map(_chosen, chain([latest], earlier) if latest else ())
-                same = (each for each in choices if (each.provider, each.id) == (reply.provider, reply.model))
-                return next(same, StoredModel(reply.provider, reply.model))
-        return None
+        return model_of(self._tree)
 
     @property
     def thinking_level(self) -> ReasoningLevel | None:
@@ -231,16 +205,7 @@ class Session:
     @property
     def usage(self) -> Usage:
         """The tokens and cost of all its replies, sub-agents and summaries, on all branches."""
-        total = Usage()
-        for entry in reversed(self._tree.entries):
-            if entry.type in ("compaction", "branch_summary", "usage"):
-                data = entry.data
-                total += load_usage(data.get("usage"))
-                if "usageBefore" in data:
-                    return total + load_usage(data["usageBefore"])
-            elif entry.loaded and isinstance(usage := getattr(entry.message, "usage", None), Usage):
-                total += usage
-        return total
+        return usage_of(self._tree)
 
     def messages(self) -> list[Message]:
         """The current branch, as the model would get it: after a compaction, its summary and what it kept."""
@@ -266,8 +231,7 @@ class Session:
 
     def recent_entries(self) -> Iterator[Entry]:
         """The entries of the current branch, newest first. It costs only as much as you read of it."""
-        tree = self._tree
-        return map(tree.entries.__getitem__, tree.ancestry(tree.leaf))
+        return self._tree.newest_first()
 
     def since_compaction(self) -> Iterator[Entry]:
         """The entries of this branch that follow its latest compaction, newest first."""
@@ -350,7 +314,6 @@ class Session:
         }
         if (system := one_system_message(self.context_entries())) is not None:
             fields["systemMessage"] = json_form(system)
-        # With the total so far in the entry, nothing behind it has to be loaded to count the usage.
         spent = {"usageBefore": json_form(self.usage), **_spent(usage)}
         return await self._append("compaction", fields | spent | {"fromHook": from_hook, "replacesSummaries": True})
 
@@ -420,10 +383,6 @@ class Session:
             return append()
         await checkpoint_if_cancelled()
         return await finish_in_thread(append)
-
-
-def _chosen(change: dict[str, Any]) -> StoredModel:
-    return StoredModel(change["provider"], change["modelId"], bool(change.get("custom")))
 
 
 def _spent(usage: Usage | None) -> dict[str, Any]:

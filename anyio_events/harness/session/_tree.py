@@ -96,6 +96,9 @@ class Tree:
             yield index
             index = parents[index]
 
+    def newest_first(self) -> Iterator[Entry]:
+        return map(self.entries.__getitem__, self.ancestry(self.leaf))
+
     def branch(self, index: int) -> list[Entry]:
         return [self.entries[each] for each in self.ancestry(index)][::-1]
 
