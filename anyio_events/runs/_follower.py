@@ -22,6 +22,7 @@ from anyio.lowlevel import checkpoint
 from ..forms import Forms
 from ._ending import closing_lines
 from ._log import GONE, PAGE, Chunk, Ending, Log
+from ._signal import Signal
 
 _ROOM = 256 * 1024  # bytes that may wait for one reader
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
@@ -171,20 +172,6 @@ class Follower:
             self._wake.set()
 
 
-class Signal:
-    """Tells a task that there is work. Unlike an event, it can be used again."""
-
-    def __init__(self) -> None:
-        self._event = anyio.Event()
-
-    def set(self) -> None:
-        self._event.set()
-
-    async def wait(self) -> None:
-        await self._event.wait()
-        self._event = anyio.Event()
-
-
 class Followers:
     """All the followers on one worker."""
 
@@ -209,7 +196,7 @@ class Followers:
 
     def unended(self) -> set[str]:
         """The runs whose ending some follower doesn't know yet."""
-        return {run_id for run_id, all in self._by_run.items() if any(each._ending is None for each in all)}
+        return {run_id for run_id, some in self._by_run.items() if any(each._ending is None for each in some)}
 
     def offer(self, chunk: Chunk) -> None:
         for follower in self._by_run.get(chunk.run_id, ()):

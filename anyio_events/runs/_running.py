@@ -23,7 +23,7 @@ import attrs
 from ..agent import AgentEndEvent, MessageEndEvent, MessageStartEvent, ToolExecutionStartEvent
 from ..core import EventStream, uninterruptible
 from ..harness import Session, SessionConflictError
-from ..llm import encode_json
+from ..llm import AssistantMessage, encode_json
 from ._errors import ChatBusyError, UnavailableError, store_errors
 from ._log import Ending
 from ._marks import MARK, mark_of_message
@@ -172,11 +172,17 @@ class _Running:
                     continue
                 if type(event) is AgentEndEvent:
                     terminal = encode_json(form)
-                    if unanswered and self._request.message_id is not None and event.reason == "aborted":
-                        self.answer = UnavailableError(_STOPPED_EARLY)
+                    self._note_end(event)
                 elif outbox.put(encode_json(form)):
                     await outbox.flush()
         return terminal
+
+    def _note_end(self, end: AgentEndEvent) -> None:
+        if end.reason == "aborted" and self._request.message_id is not None and not self.answered.is_set():
+            self.answer = UnavailableError(_STOPPED_EARLY)
+        last = end.messages[-1] if end.messages else None
+        if end.reason == "error" and isinstance(last, AssistantMessage):  # Followers are not told why.
+            logger.warning("the reply of the run %s failed: %r", self.local.id, last.error_message)
 
     def _is_stored(self, event: object, session: Session) -> bool:
         """Whether, by ``event``, the session has the request's prompt or decisions."""

@@ -27,10 +27,11 @@ from anyio.abc import TaskGroup
 
 from ..forms import Forms
 from ..harness import Session, SessionConflictError
-from ._follower import Followers, Signal
+from ._follower import Followers
 from ._log import Ending
 from ._recovery import restore, seal
 from ._run import Record, Run
+from ._signal import Signal
 from ._stores import Stores
 from ._writer import Outbox, Writer
 
@@ -66,7 +67,9 @@ class LocalRun:
 
 
 class Worker:
-    def __init__(self, stores: Stores, lease: float, keep: float, new_forms: Callable[[], Forms], tasks: TaskGroup):
+    def __init__(
+        self, stores: Stores, lease: float, keep: float, new_forms: Callable[[], Forms], tasks: TaskGroup
+    ) -> None:
         self.database, self.records, self.log = stores.database, stores.records, stores.log
         self.lease = lease
         self.tasks = tasks
@@ -162,7 +165,9 @@ class Worker:
             if isinstance(news, Ending):
                 self.followers.end(run_id, news)
             if (run := self.runs.get(run_id)) is not None:
-                run.stop() if news == "stopping" else run.outbox.break_off()
+                run.stop()
+                if news != "stopping":  # We no longer hold it.
+                    run.outbox.break_off()
 
     async def _sweep(self) -> None:
         limiter = anyio.CapacityLimiter(_RECOVERIES)

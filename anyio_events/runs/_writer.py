@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import anyio
 
-from ._follower import Signal
 from ._log import Chunk, Log
+from ._signal import Signal
 
 _FULL = 128 * 1024  # bytes that may wait for the log before the run does
 

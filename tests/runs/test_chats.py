@@ -230,6 +230,13 @@ async def test_a_failing_agent_function_changes_nothing(stores):
         assert text_of(await follow(await chat.start("Hi", message_id="m"))) == "One"
 
 
+async def test_why_a_reply_failed_is_logged_and_not_sent(stores, caplog):
+    async with Runs(agent_of(ScriptedReply("So far", failure="overloaded")), **stores) as runs:
+        events = await follow(await runs.chat("ada", "c").start("Hi"))
+    assert (ending(events), any(b"a scripted failure" in event.json for event in events)) == ("error", False)
+    assert "a scripted failure" in caplog.text
+
+
 async def test_a_listener_that_raises_ends_the_run_as_failed(stores, caplog):
     def agent(session, user):
         harness = agent_of(ScriptedReply("So far", hang=True))(session, user)

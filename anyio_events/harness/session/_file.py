@@ -146,7 +146,8 @@ def _is_torn(line: bytes, has_header: bool) -> bool:
 
 
 def _write(fd: int, *pieces: bytes) -> None:
-    for rest in map(memoryview, pieces):
+    for piece in pieces:
+        rest = memoryview(piece)
         while rest:
             rest = rest[os.write(fd, rest) :]
     os.fsync(fd)
