@@ -35,8 +35,8 @@ from ._signal import Signal
 from ._stores import Stores
 from ._writer import Outbox, Writer
 
-_BATCH_EVERY = 0.015  # seconds between two writes, and between two polls
-_WATCH_EVERY = 0.04
+_BATCH_EVERY = 0.01  # seconds between two writes, and between two polls
+_WATCH_EVERY = 0.025
 _RETRY_AFTER = 0.1
 _PATIENCE = 20  # ticks of the time-out task, which make one lease
 _RECOVERIES = 4  # at once
