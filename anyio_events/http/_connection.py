@@ -44,7 +44,7 @@ class Connection:
         """Shake hands. All that is sent and received afterwards passes through ``tls``."""
         received = b""
         while not tls.handshake(received):
-            self.send_nowait(tls.take_outgoing())
+            self.send_nowait(tls.outgoing.read())
             await self.flush()
             received = await self.receive("during the TLS handshake")
         self._layers.append(tls)  # Our last message of the handshake leaves with the request.
@@ -74,12 +74,18 @@ class Connection:
             received = tls.decrypt(received)
             if tls.ended:
                 self.ended, self.error = True, self.error or tls.error
-        # If the peer asked for new keys, TLS sends them ahead of our next bytes, which is all that RFC 8446 requires.
+            elif tls.outgoing.pending:
+                # The peer has asked for our certificate or for new keys, and may wait for them.
+                with contextlib.suppress(OSError):  # The next read finds a broken socket.
+                    self._send_through(self._layers[: self._layers.index(tls)], tls.outgoing.read())
         return received
 
     def send_nowait(self, data: bytes) -> bool:
         """Send what the kernel takes, and return whether that was all. `flush` sends the rest."""
-        for tls in reversed(self._layers):
+        return self._send_through(self._layers, data)
+
+    def _send_through(self, layers: list[Tls], data: bytes) -> bool:
+        for tls in reversed(layers):
             data = tls.encrypt(data)
         self._unsent += data
         return self._push()

@@ -16,16 +16,17 @@ class Tls:
 
     Attributes:
         ended: Whether the peer has said goodbye, or ``error`` has ended the session.
+        outgoing: What TLS itself has to send, such as its handshake.
     """
 
     def __init__(self, context: ssl.SSLContext, host: str) -> None:
         self.ended = False
         self.error: ssl.SSLError | None = None
         self._incoming = ssl.MemoryBIO()
-        self._outgoing = ssl.MemoryBIO()
+        self.outgoing = ssl.MemoryBIO()
         # Set each time, as httpx does: an HTTP/2 client that shares the context leaves its own offer there.
         context.set_alpn_protocols(["http/1.1"])
-        self._session = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host.rstrip("."))
+        self._session = context.wrap_bio(self._incoming, self.outgoing, server_hostname=host.rstrip("."))
 
     def handshake(self, received: bytes) -> bool:
         """Take the peer's next bytes, and return whether the handshake is over."""
@@ -38,16 +39,12 @@ class Tls:
             raise ConnectionAbortedError("another thread made the ssl_context offer HTTP/2 just as we connected")
         return True
 
-    def take_outgoing(self) -> bytes:
-        """What TLS itself has to send: its handshake, or new keys that the server asked for."""
-        return self._outgoing.read()
-
     def encrypt(self, data: bytes) -> bytes:
         view, records = memoryview(data), []
         # In slices, because the memory buffer never shrinks.
         for start in range(0, len(view), _RECORD_SIZE):
             self._session.write(view[start : start + _RECORD_SIZE])
-            records.append(self._outgoing.read())
+            records.append(self.outgoing.read())
         return b"".join(records)
 
     def decrypt(self, data: bytes) -> bytes:

@@ -232,6 +232,32 @@ async def test_an_ssl_context_that_an_http2_client_shares(start_server, authorit
         assert (await fetch(http, server.url))[1] == b"http/1.1"
 
 
+@pytest.mark.parametrize("route", ["direct", "tls-proxy"])
+async def test_a_server_that_asks_for_our_certificate_after_the_request(start_server, put_proxy_before, authority):
+    server_side, ours = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    for context in (server_side, ours):
+        authority.issue_cert("127.0.0.1").configure_cert(context)
+        authority.configure_trust(context)
+        context.verify_mode, context.post_handshake_auth = ssl.CERT_REQUIRED, True
+
+    def script(peer):
+        peer.request()
+        peer.socket.verify_client_post_handshake()
+        peer.send(OK[:1])
+        peer.socket.settimeout(0.01)
+        for _ in range(1000):
+            with contextlib.suppress(TimeoutError):
+                peer.socket.recv(1)
+            with contextlib.suppress(ValueError):  # while that handshake is under way
+                if peer.socket.getpeercert():
+                    return peer.send(OK[1:])
+        return None
+
+    server = start_server(script, server_side)
+    put_proxy_before(server)
+    assert (await fetch(Http(ssl_context=ours, reuse=False), server.url))[1] == b"ok"
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="the test replaces Linux's store")
 async def test_the_systems_authorities_are_trusted_and_read_once(start_server, server_tls, authority, monkeypatch):
     url, reads = start_server(always(OK), server_tls).url, []
