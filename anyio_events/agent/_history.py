@@ -38,6 +38,11 @@ class History:
         return self._messages
 
     @property
+    def conversation(self) -> object:
+        """What holds the messages. Of the agents whose histories give the same object, only one runs at a time."""
+        return self
+
+    @property
     def usage(self) -> Usage:
         """The tokens and cost of the conversation so far."""
         usages = (getattr(message, "usage", None) for message in self.messages)

@@ -122,6 +122,8 @@ class Driver:
 
     async def _take_turns(self) -> EndReason:
         need = need_of_history(self._agent.history.messages)
+        if need != "results":  # The history may have changed since the stream was made. Then this raises.
+            match_decisions(self._decisions, self._agent.history, {})
         self._recall(need)
         while True:
             match next_action(self._situation(need)):
@@ -263,9 +265,7 @@ class Driver:
 
     async def _say_why(self, limit: str) -> None:
         """End with an empty failed reply, so that whoever shows the last message shows why there is no answer."""
-        why = (
-            self.meter.why_exhausted() if limit == "budget" else f"it took {self._turns} turns, which is its max_turns"
-        )
+        why = self.meter.why_exhausted() if limit == "budget" else f"it reached its max_turns of {self._turns}"
         await self._start_turn(None)
         reply = await self.asker.skip("error", f"the run was ended: {why}", Failure("truncated", retryable=False))
         await self._recorder.finish(reply)

@@ -17,7 +17,8 @@ import math
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, ClassVar, Self
+from weakref import WeakValueDictionary
 
 import anyio
 from anyio.abc import TaskGroup
@@ -30,14 +31,31 @@ from ._stop import Stop
 
 
 class RunSlot:
-    """Holds an agent's run, of which there is at most one."""
+    """Holds an agent's run. There is at most one, also among all the agents that share its ``conversation``.
 
-    def __init__(self) -> None:
+    Two runs on one conversation could both take the same approval.
+    """
+
+    _taken: ClassVar[WeakValueDictionary[int, RunSlot]] = WeakValueDictionary()  # by the id of their conversation
+
+    def __init__(self, conversation: object) -> None:
         self.run: Run | None = None
+        self._conversation = conversation
+
+    def take(self, run: Run) -> None:
+        self.check_idle()
+        self.run = run
+        self._taken[id(self._conversation)] = self
+
+    def release(self) -> None:
+        self.run = None
+        self._taken.pop(id(self._conversation), None)
 
     def check_idle(self) -> None:
         if self.run is not None:
             raise RuntimeError("the agent is busy; use steer() or follow_up(), or await wait_for_idle() first")
+        if id(self._conversation) in self._taken:
+            raise RuntimeError("another agent is busy with the same session or history; wait until it is idle")
 
 
 class Run(EventStream[Any, Any]):
@@ -76,12 +94,11 @@ class Run(EventStream[Any, Any]):
     @uninterruptible
     async def __aenter__(self) -> Self:
         if not self._claimed_slot:
-            self._slot.check_idle()
+            self._slot.take(self)
             self._claimed_slot = True
             self._own_loop = Loop.current()
             self.stop = Stop(self._own_loop.time, self.cancel_scope)
             self._delivery = Delivery(self.stop, self.push if self.has_reader else None, self._wake_deliverer)
-            self._slot.run = self
             self._dispatcher.start_run(self._delivery)
         return await super().__aenter__()
 
@@ -175,7 +192,7 @@ class Run(EventStream[Any, Any]):
 
     def _release(self) -> None:
         if self._slot.run is self:
-            self._slot.run = None
+            self._slot.release()
             self._dispatcher.end_run()
             self._wake_deliverer()
             # These lead back to this stream, and the cycle would keep its events and messages.

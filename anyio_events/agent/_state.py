@@ -54,7 +54,7 @@ class AgentState:
 
         self._output: Any = None
         self._last_sent: Sequence[Message] = ()
-        self._slot = RunSlot()
+        self._slot = RunSlot(self.history.conversation)
         self._dispatcher = Dispatcher(float(options.get("grace", 5)))
         self._steering = MessageQueue(options.get("steering_mode", "one-at-a-time"))
         self._follow_ups = MessageQueue(options.get("follow_up_mode", "one-at-a-time"))

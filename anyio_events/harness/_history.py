@@ -39,6 +39,10 @@ class SessionHistory(History):
         return self._messages
 
     @property
+    def conversation(self) -> Session:
+        return self._session
+
+    @property
     def usage(self) -> Usage:
         return self._session.usage
 

@@ -306,3 +306,18 @@ async def test_a_run_goes_on_from_a_failed_reply_whose_calls_have_no_results(too
     assert agent.awaiting == []
     result, reply = await agent.prompt()
     assert ("not started" in result.text, reply.text, agent.end_reason, ran) == (True, "ok", "done", [])
+
+
+async def test_two_harnesses_on_one_session_cannot_both_take_an_approval(tools, ran):
+    first = AgentHarness(ScriptedModel(refund := call("refund"), "ok"), tools=tools)
+    await first.prompt("go")
+    second = AgentHarness(first.model, session=first.session, tools=tools)
+    at_once, afterwards = second.stream(Approve(refund.id)), second.stream(Approve(refund.id))
+    async with first.stream(Approve(refund.id)) as events:
+        with pytest.raises(RuntimeError, match="another agent is busy"):
+            await at_once.__aenter__()
+        await events.result()
+    with pytest.raises(ValueError, match="not awaiting"):
+        async with afterwards:
+            await afterwards.result()
+    assert (ran, texts(second.messages)) == (["7"], ["go", "", "refunded 7", "ok"])
