@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Mapping, Sequence
 from itertools import repeat
@@ -75,7 +74,7 @@ class Asker:
         reply = await self._read(events, request, context)
 
         # A refused reply has no content, so listeners and readers never learn that it was asked for again.
-        with stop.guard(math.inf):
+        with stop.catch_errors():
             for parts in suspects(reply, request.messages, left_out):
                 events, context = self._open(request, left_out | parts)
                 again = await self._read(events, request, context)
@@ -135,7 +134,7 @@ class Asker:
         if not await run.may_start():
             events.abort()
         run.stop.callbacks.append(events.abort)
-        with run.stop.guard(math.inf):
+        with run.stop.catch_errors():
             async with events:
                 async for event in events:
                     if type(event) in _NOT_UPDATES:

@@ -15,7 +15,6 @@ finished               its own
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from typing import Any
@@ -126,12 +125,12 @@ class Calls:
                     f"The call was denied, and did not run.{reason}", is_error=True, details=dict(DENIED)
                 )
             elif isinstance(job.outcome, Answer):
-                with run.stop.guard(math.inf):
+                with run.stop.catch_errors():
                     await self._check_result(job, as_result(job.outcome.result))
             elif cut:
                 job.result = _CUT
             elif not run.stop.requested:
-                with run.stop.guard():
+                with run.stop.catch_errors():
                     await self._admit(job, tools)
             if job.keywords is None:
                 self._close(job)
@@ -141,7 +140,7 @@ class Calls:
         await run.flush()
         if admitted:
             waiting = iter(admitted)
-            with run.stop.guard(math.inf):
+            with run.stop.catch_errors():
                 async with anyio.create_task_group() as group:
                     for _ in admitted[: self.agent.max_parallel_tools]:
                         group.start_soon(self._work, waiting)
@@ -152,7 +151,7 @@ class Calls:
     async def _work(self, waiting: Iterator[_Job]) -> None:
         with self.run.own_task():
             for job in waiting:
-                with self.run.stop.guard(math.inf):
+                with self.run.stop.catch_errors():
                     await self._start(job)
                 self._close(job)
 
@@ -162,22 +161,23 @@ class Calls:
 
     async def _admit(self, job: _Job, tools: Mapping[str, AgentTool]) -> None:
         """Give the job its ``keywords``, or else the result that says why it won't run."""
-        keywords = self._validate(job, tools)
+        job.keywords = self._validate(job, tools)
         for hook in self.agent._hooks_named("before_tool"):
-            if keywords is None:
+            if job.keywords is None:
                 return
+            job.keywords = None  # If the hook fails or is stopped, the call doesn't run.
             # The hook gets a copy, so that the history keeps what the model wrote.
             job.call = ToolCall(job.call.id, job.call.name, copy.deepcopy(job.call.arguments))
-            answer = await call_hook(hook, job.call)
-            if isinstance(answer, ToolResult):
-                job.result = answer
-                return
-            if isinstance(answer, dict):
-                job.call = ToolCall(job.call.id, job.call.name, answer)
-            elif answer is not None:
-                raise wrong_answer("before_tool", "a ToolResult, a dict of arguments", answer)
-            keywords = self._validate(job, tools)
-        job.keywords = keywords
+            with self.run.stop.guard():
+                answer = await call_hook(hook, job.call)
+                if isinstance(answer, ToolResult):
+                    job.result = answer
+                    return
+                if isinstance(answer, dict):
+                    job.call = ToolCall(job.call.id, job.call.name, answer)
+                elif answer is not None:
+                    raise wrong_answer("before_tool", "a ToolResult, a dict of arguments", answer)
+                job.keywords = self._validate(job, tools)
 
     def _validate(self, job: _Job, tools: Mapping[str, AgentTool]) -> dict[str, Any] | None:
         call = job.call

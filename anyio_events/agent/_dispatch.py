@@ -14,7 +14,6 @@ Rules:
 from __future__ import annotations
 
 import inspect
-import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
@@ -115,7 +114,7 @@ class Dispatcher:
     async def flush(self, run: Delivery) -> None:
         """For a run's own tasks: deliver all that is queued."""
         while self._in_loop is not None and self._run is run:
-            with run.stop.guard(math.inf):
+            with run.stop.catch_errors():
                 await self._wait_for_loop()
         if self._run is run:
             await self._deliver(run)

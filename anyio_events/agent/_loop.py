@@ -14,7 +14,6 @@ Rules:
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Literal
@@ -87,20 +86,20 @@ class Driver:
         agent.end_reason = agent._output = None
         with ExitStack() as stack:
             step = Step("run", agent)
-            with stop.guard(math.inf):  # Even if an "around" hook fails, the run has its first and last event.
+            with stop.catch_errors():  # Even if an "around" hook fails, the run has its first and last event.
                 step = stack.enter_context(agent.step("run", list(self._prompt)))
             await self._before_run()
             await run.emit(AgentStartEvent())
             reason: EndReason = "aborted"
-            with stop.guard(math.inf):
+            with stop.catch_errors():
                 reason = await self._take_turns()
             if self._owns_client:
-                with stop.guard(math.inf):
+                with stop.catch_errors():
                     await self._client.aclose()
 
             agent.end_reason = reason
             end = AgentEndEvent(list(self._recorder.added), reason)
-            with stop.guard(math.inf):
+            with stop.catch_errors():
                 end = attrs.evolve(end, awaiting=agent.awaiting)
             await run.emit(end)
             for hook in agent._hooks_named("after_run"):
@@ -167,7 +166,7 @@ class Driver:
         self._turns += 1
         reply, tools = await self.asker.ask()
         turn, waiting = Turn.of(reply), Waiting()
-        if turn.calls and not stop.requested:
+        if turn.calls and any(each.external or each.needs_approval for each in tools.values()) and not stop.requested:
             with stop.guard():
                 waiting = await find_waiting(turn, tools)
         if waiting.states:

@@ -9,7 +9,6 @@ Rules:
 
 from __future__ import annotations
 
-import math
 from collections.abc import Awaitable, Callable, Sequence
 
 from ._events import MessageEndEvent, MessageStartEvent, MessageWithdrawnEvent
@@ -34,7 +33,7 @@ class Recorder:
     async def write(self, method: Callable[..., Awaitable[None]], *arguments: object) -> bool:
         """Await ``method(*arguments)``, which changes the history. Returns whether it was done."""
         if not self._broken:
-            with self._run.stop.guard(math.inf):
+            with self._run.stop.catch_errors():
                 await method(*arguments)
                 return True
         self._broken = True

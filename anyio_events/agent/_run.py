@@ -13,7 +13,6 @@ An agent is busy from when the block is entered until the driver has delivered t
 
 from __future__ import annotations
 
-import math
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -153,7 +152,7 @@ class Run(EventStream[Any, Any]):
                 group.start_soon(self._deliver_posted)
                 with anyio.CancelScope(shield=True), self.own_task():
                     result = None
-                    with self.stop.guard(math.inf):
+                    with self.stop.catch_errors():
                         result = await self._drive(self)
                     await self.flush()
                     # In one step, so that whoever gets the result finds the agent idle.
@@ -180,7 +179,7 @@ class Run(EventStream[Any, Any]):
                 if self._dispatcher.queue:
                     await self.flush()
                 else:
-                    with self.stop.guard(math.inf):
+                    with self.stop.catch_errors():
                         await self._own_loop.wait(self._sleeping_deliverer)
 
     def _wake_deliverer(self) -> None:

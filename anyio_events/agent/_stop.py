@@ -8,11 +8,11 @@ cancels those scopes, at once or after their grace, and the driver goes on to it
 from __future__ import annotations
 
 import logging
-import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from typing import Any
 
 import anyio
+import attrs
 
 logger = logging.getLogger("anyio_events")
 
@@ -60,32 +60,61 @@ class Stop:
                 logger.error("two failures stopped an agent, and this one is not raised", exc_info=other)
         self.request()
 
-    @contextmanager
-    def scope(self, grace: float = 0, *, shield: bool = False) -> Iterator[anyio.CancelScope]:
+    def scope(self, grace: float = 0, *, shield: bool = False) -> _Scope:
         """A scope that is cancelled ``grace`` seconds after the stop."""
-        with anyio.CancelScope(shield=shield) as scope:
-            if self.requested:
-                self._cancel_after(scope, grace)
-            self._graces[scope] = grace
-            try:
-                yield scope
-            finally:
-                del self._graces[scope]
+        return _Scope(self, grace, anyio.CancelScope(shield=shield))
 
-    @contextmanager
-    def guard(self, grace: float = 0) -> Iterator[None]:
+    def guard(self, grace: float = 0) -> _Guard:
         """A :meth:`scope` that no exception escapes from. It goes to :meth:`fail`."""
-        try:
-            if grace == math.inf:
-                yield
-            else:
-                with self.scope(grace):
-                    yield
-        except BaseException as error:
-            self.fail(error)
+        return _Guard(self, self.scope(grace))
+
+    def catch_errors(self) -> _Guard:
+        """A :meth:`guard` for work that a stop doesn't cancel."""
+        return _Guard(self, None)
 
     def _cancel_after(self, scope: anyio.CancelScope, grace: float) -> None:
         if grace <= 0:
             scope.cancel()
         else:
             scope.deadline = self.clock() + grace
+
+
+# These are classes and not generators, since each turn enters a dozen of them.
+
+
+@attrs.define
+class _Scope:
+    stop: Stop
+    grace: float
+    scope: anyio.CancelScope
+
+    def __enter__(self) -> anyio.CancelScope:
+        self.scope.__enter__()
+        if self.stop.requested:
+            self.stop._cancel_after(self.scope, self.grace)
+        self.stop._graces[self.scope] = self.grace
+        return self.scope
+
+    def __exit__(self, *exc_info: Any) -> bool:
+        del self.stop._graces[self.scope]
+        return bool(self.scope.__exit__(*exc_info))
+
+
+@attrs.define
+class _Guard:
+    stop: Stop
+    scope: _Scope | None
+
+    def __enter__(self) -> None:
+        if self.scope is not None:
+            self.scope.__enter__()
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
+        try:
+            if self.scope is not None and self.scope.__exit__(kind, error, traceback):
+                return True
+        except BaseException as rest:  # The scope took its own cancellation out of a group.
+            error = rest
+        if error is not None:
+            self.stop.fail(error)
+        return True
