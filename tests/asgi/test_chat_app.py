@@ -2,6 +2,7 @@
 
 import base64
 import gc
+import json
 import re
 import signal
 from contextlib import asynccontextmanager
@@ -229,6 +230,18 @@ async def test_an_old_approval_does_not_approve_a_new_call_with_the_same_id(prot
         assert support.refunds == ["7"]
         await ann.post(bodies.approval(protocol, "c", frames_of(again.text)))
         assert support.refunds == ["7", "7"]
+
+
+@each_protocol
+async def test_half_an_emoji_breaks_nothing(protocol, sqlite):
+    """JavaScript makes one when it cuts a string."""
+    async with worker(Support(), protocol, **sqlite) as ann:
+        for chat in ("c", "\ud83d"):
+            body = json.dumps(bodies.message(protocol, chat, "Hi \ud83d", message_id="\ud83d"))
+            response = await ann.request("POST", content=body, headers={"content-type": "application/json"})
+            assert "\ufffd" in response.text
+        assert "You said: Hi \ufffd" in str(await ann.history("c"))
+        assert len(await ann.chats()) == 2
 
 
 async def test_trying_again_after_a_request_that_never_arrived(sqlite):

@@ -60,7 +60,6 @@ def test_a_request_with_any_part_changed_is_read_or_refused(protocol, seed, data
     except ValueError as error:
         assert 10 < len(str(error).encode()) < 500
     else:
-        assert request.chat.encode()
         assert request.message or request.decisions or request.regenerate
 
 
@@ -68,6 +67,11 @@ def test_a_request_with_any_part_changed_is_read_or_refused(protocol, seed, data
 def test_what_is_no_json_object_is_refused(body):
     with pytest.raises(ValueError, match="JSON"):
         parse_request(body, "vercel")
+
+
+def test_a_body_of_tiny_values_is_refused_before_it_is_parsed():
+    with pytest.raises(ValueError, match="more than 1,000,000"):
+        parse_request(b'{"id":"c","messages":[' + b"{}," * 600_000, "vercel")
 
 
 @pytest.mark.parametrize("payload", [None, "yes", {"approved": "no"}, {"approved": True, "editedArgs": {}}])
@@ -185,6 +189,12 @@ async def test_the_last_event_of_a_stream_of_ones_own_follows_on_end(protocol, e
     )
     assert (b'"n":1' in seen[0], b'"n":2' in seen[0]) == (True, False)
     assert types(frames_of(browser.body.decode())) == expected
+
+
+@pytest.mark.parametrize("name", ["start", "search", "done", "error"])
+def test_an_event_of_ones_own_may_have_a_common_name(name):
+    form = {"type": name, "error": "no", "message": "Hi"}
+    assert EventEncoder("vercel", custom=dict).encode(form)[1:] == [{"type": f"data-{name}", "data": form}]
 
 
 async def test_runs_that_pause_go_on_and_withdraw_are_decoded_and_can_be_cut_anywhere():

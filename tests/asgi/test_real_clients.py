@@ -285,6 +285,17 @@ def test_a_worker_that_is_killed_or_shut_down(page, workers, how, ending):
     assert page.do("send", text="again").ending == "done"
 
 
+def test_a_worker_that_only_follows_shuts_down_and_its_client_sees_no_ending(node, workers):
+    page = FrontEnd(node, workers, "ai7").do("send", text="hang", until="far").do("disconnect")
+    page.do("resume", origin=workers[1].origin, until="far")
+    workers[1].process.terminate()
+    workers[1].process.wait(PATIENCE)
+    workers[1].start()
+    assert page.do("finish").state["error"] == "terminated"
+    page.do("resume", until="far").stop(workers[1])
+    assert (page.do("finish").ending, page.shown[-1]) == ("stopped", "assistant: so far")
+
+
 @pytest.mark.parametrize("client", ["ai6", "ai7"])
 def test_the_options_of_the_manuals_example(node, workers, client):
     page = FrontEnd(node, workers, client).open(api="/vercel/", automatic=True)

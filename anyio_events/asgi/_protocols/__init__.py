@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import attrs
 
-from . import ag_ui, pi, vercel
+from . import ag_ui, ag_ui_requests, pi, vercel, vercel_requests
 from .requests import ChatRequest, read_json
 from .translator import Form, Frame, Shown, Subject, Translator
 
@@ -56,12 +56,12 @@ class Protocol:
 
 
 _VERCEL = Protocol(
-    vercel.request, vercel.Vercel, vercel.history, {"x-vercel-ai-ui-message-stream": "v1"}, b"data: [DONE]\n\n"
+    vercel_requests.request, vercel.Vercel, vercel.history, {"x-vercel-ai-ui-message-stream": "v1"}, b"data: [DONE]\n\n"
 )
 _PROTOCOLS = {
     "vercel": _VERCEL,
     "vercel-7": attrs.evolve(_VERCEL, translator=vercel.Vercel7),
-    "ag-ui": Protocol(ag_ui.request, ag_ui.AgUi, ag_ui.history, replays_all=True, refusal=ag_ui.refusal),
+    "ag-ui": Protocol(ag_ui_requests.request, ag_ui.AgUi, ag_ui.history, replays_all=True, refusal=ag_ui.refusal),
     "pi": Protocol(pi.request, Translator, pi.history),
 }
 

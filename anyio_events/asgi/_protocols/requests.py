@@ -22,6 +22,7 @@ Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID)]
 FileName = Annotated[str, msgspec.Meta(max_length=MAX_ID)]
 
 _MAX_PARTS = 1000
+_MAX_VALUES = 1_000_000  # A body of tiny values takes dozens of times its size in memory.
 _MIME_TYPE = re.compile(r"[\w.+-]{1,127}/[\w.+-]{1,127}", re.ASCII)
 _APPROVAL_ID = re.compile(r"([0-9]{1,18})-(.+)", re.DOTALL)
 
@@ -92,9 +93,11 @@ def read_approval_id(text: str) -> tuple[str, int]:
 
 
 def read_json(body: bytes) -> dict[str, Any]:
+    if len(body) > _MAX_VALUES and sum(map(body.count, (b",", b"{", b"["))) > _MAX_VALUES:
+        raise ValueError(f"the body has more than {_MAX_VALUES:,} commas and brackets; send only the newest message")
     try:
         data = _parse(body)
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise ValueError(f"the body is not valid JSON: {error}") from None
     if not isinstance(data, dict):
         raise ValueError("the body must be a JSON object")

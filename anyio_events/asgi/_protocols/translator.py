@@ -9,7 +9,7 @@ from __future__ import annotations
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import attrs
 
@@ -141,12 +141,13 @@ class UiTranslator(Translator, ABC):
                 self._start_block(form["contentIndex"], _BLOCK_KINDS[kind], form.get("id"), form.get("toolName", ""))
             case "text_end" | "thinking_end" | "toolcall_end" if self._blocks:
                 self._end_block(self._blocks[form["contentIndex"]], form.get("toolCall"))
-            case "search":
+            # An application may well give its own events these four names.
+            case "search" if "searchIndex" in form:
                 self._search(form["searchIndex"], form["search"])
-            case "start":
+            case "start" if "partial" in form:
                 self._start_reply(form["partial"])
-            case "done" | "error":
-                self._end_reply(form["message" if kind == "done" else "error"])
+            case "done" | "error" if _is_reply(reply := form.get("message" if kind == "done" else "error")):
+                self._end_reply(reply)
                 self._end("reply" if kind == "done" else form["reason"])
             case "message_start" if form["message"]["role"] == "assistant":
                 self._start_reply(form["message"])
@@ -271,6 +272,10 @@ class UiTranslator(Translator, ABC):
 
     def on_user_message(self) -> None:
         """A message from the user joins the history."""
+
+
+def _is_reply(value: object) -> TypeGuard[Form]:
+    return isinstance(value, Mapping) and value.get("role") == "assistant"
 
 
 def present(fields: Mapping[str, Any]) -> dict[str, Any]:
