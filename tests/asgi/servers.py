@@ -1,13 +1,17 @@
-"""Real servers, in the test's own event loop: uvicorn on asyncio, hypercorn on trio."""
+"""Real servers. In the test's own event loop, they are uvicorn on asyncio and hypercorn on trio."""
 
 import socket
+import sys
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
 
 import anyio
 import hypercorn.trio
 import uvicorn
 from anyio.lowlevel import current_token
+
+from tests.services import Server
 
 PATIENCE = 60  # seconds, in place of the defaults of 5 or 10, which a busy machine could outlast
 
@@ -30,6 +34,18 @@ async def serve(app, *, lifespan=False):
             shut_down = partial(setattr, server, "should_exit", True)
         yield port
         shut_down()
+
+
+class Worker(Server):
+    """The support chat under uvicorn, in a process of its own."""
+
+    def __init__(self, folder, database=None, broker=""):
+        super().__init__(folder, cwd=Path(__file__).parents[2])
+        self.origin = f"http://127.0.0.1:{self.port}"
+        self._arguments = [str(self.port), database or f"sqlite:///{folder}/chats.db", broker, folder / "refunds"]
+
+    def command(self):
+        return [sys.executable, "-m", "tests.asgi.support_chat", *self._arguments]
 
 
 async def eventually(condition):

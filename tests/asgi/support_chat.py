@@ -1,6 +1,6 @@
 """A support chat whose model does what the user's message names. As a script, it is a uvicorn worker:
 
-python -m tests.asgi.support_chat PORT DATABASE EFFECTS_FILE
+python -m tests.asgi.support_chat PORT DATABASE BROKER EFFECTS_FILE
 """
 
 import sys
@@ -146,15 +146,12 @@ def identify(scope):
     return dict(scope["headers"]).get(b"x-user", b"").decode() or None
 
 
-def worker_app(support, database):
+def worker_app(support, **stores):
     """Each protocol's ChatApp under its name, and the same agent through a bare relay under /relay/NAME."""
     from starlette.applications import Starlette
     from starlette.routing import Mount, Route
 
-    apps = {
-        name: ChatApp(support, user=identify, database=database, protocol=name, lease=2, grace=0.2)
-        for name in PROTOCOLS
-    }
+    apps = {name: ChatApp(support, user=identify, **stores, protocol=name, lease=2, grace=0.2) for name in PROTOCOLS}
     harnesses = {}
 
     async def relay(http_request):
@@ -181,5 +178,6 @@ def worker_app(support, database):
 if __name__ == "__main__":
     import uvicorn
 
-    port, database, effects_file = sys.argv[1:]
-    uvicorn.run(worker_app(Support(effects_file), database), port=int(port), ws="none", log_level="warning")
+    port, database, broker, effects_file = sys.argv[1:]
+    app = worker_app(Support(effects_file), database=database, broker=broker or None)
+    uvicorn.run(app, port=int(port), ws="none", log_level="warning")

@@ -1,10 +1,10 @@
 """ChatApp over HTTP: under uvicorn on asyncio, and under hypercorn on trio."""
 
 import base64
-import gc
 import json
 import re
 import signal
+import time
 from contextlib import asynccontextmanager
 from urllib.parse import quote
 
@@ -19,7 +19,7 @@ from anyio_events.asgi import ChatApp, read_run
 from anyio_events.harness import AgentHarness
 from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply
 from tests.asgi import bodies
-from tests.asgi.servers import PATIENCE, serve
+from tests.asgi.servers import PATIENCE, Worker, serve
 from tests.asgi.support import Browser, frames_of, ids_of, read_all
 from tests.asgi.support_chat import SECRET, Support, call_to, identify
 from tests.services import postgres, valkey
@@ -302,26 +302,30 @@ async def test_a_declared_size_is_refused_before_the_body_is_read(sqlite):
     assert browser.messages[0]["status"] == 413
 
 
-@pytest.mark.filterwarnings("ignore:Unclosed <MemoryObject:ResourceWarning")  # coredis's, when it can't connect
 @pytest.mark.parametrize("down", ["database", "broker"])
-async def test_503_while_a_store_is_down_and_service_afterwards(down, sqlite, request):
+def test_503_while_a_store_is_down_and_service_afterwards(down, tmp_path, request):
+    """In another process, since coredis leaves garbage that warns, whenever it is collected, if it can't connect."""
     server = request.getfixturevalue("postgres_server" if down == "database" else "valkey_server")
-    stores = sqlite | {down: server.new_database() if down == "database" else server.url}
-    async with worker(Support(), name=bodies.new_id(), lease=1, **stores) as ann:
-        await ann.say("c", "before")
-        await anyio.to_thread.run_sync(server.stop)
+    store = {down: server.new_database() if down == "database" else server.url}
+    with Worker(tmp_path, **store) as uvicorn, httpx.Client(headers={"x-user": "ann"}, timeout=PATIENCE) as http:
+
+        def say(text):
+            return http.post(f"{uvicorn.origin}/vercel/", json=bodies.message("vercel", "c", text))
+
+        assert say("before").status_code == 200
+        server.stop()
         try:
-            response = await ann.post(bodies.message("vercel", "c", "during"))
+            response = say("during")
         finally:
-            await anyio.to_thread.run_sync(server.start)
+            server.start()
         assert (response.status_code, response.headers["retry-after"]) == (503, "1")
         assert "127.0.0.1" not in response.text
-        with anyio.fail_after(PATIENCE):
-            while (await ann.post(bodies.message("vercel", "c", "after"))).status_code != 200:
-                await anyio.sleep(0.1)
-        said = [each["parts"][0]["text"] for each in await ann.history("c") if each["role"] == "user"]
+        deadline = time.monotonic() + PATIENCE
+        while say("after").status_code != 200 and time.monotonic() < deadline:
+            time.sleep(0.1)
+        history = http.get(f"{uvicorn.origin}/vercel/c/messages").json()
+        said = [each["parts"][0]["text"] for each in history if each["role"] == "user"]
         assert (said[0], said[-1]) == ("before", "after")
-    gc.collect()
 
 
 async def test_a_disconnect_leaves_the_run_and_stop_closes_the_upstream_request(sqlite):

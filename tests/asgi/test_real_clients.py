@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import uuid
 from pathlib import Path
 from typing import get_args
@@ -15,23 +14,13 @@ import httpx
 import pytest
 
 from anyio_events import FailureKind
+from tests.asgi.servers import PATIENCE, Worker
 from tests.asgi.support import frames_of
 from tests.asgi.support_chat import SECRET
-from tests.services import PATIENCE, Server
 
 HERE = Path(__file__).parent
 PROTOCOL_OF = {"ai6": "vercel", "ai7": "vercel-7", "ag-ui": "ag-ui"}
 ENDINGS = {"finish": "done", "abort": "stopped", "error": "failed", "RUN_FINISHED": "done", "RUN_ERROR": "failed"}
-
-
-class Worker(Server):
-    def __init__(self, folder):
-        super().__init__(folder, cwd=HERE.parents[1])
-        self.origin = f"http://127.0.0.1:{self.port}"
-
-    def command(self):
-        arguments = [str(self.port), f"sqlite:///{self.folder}/chats.db", self.folder / "refunds"]
-        return [sys.executable, "-m", "tests.asgi.support_chat", *arguments]
 
 
 @pytest.fixture(scope="module")
