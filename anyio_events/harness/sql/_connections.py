@@ -11,12 +11,11 @@ Rules:
 
 from __future__ import annotations
 
-import os
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -82,7 +81,8 @@ class Connections:
         """Make it private. SQLite gives its other two files the same mode."""
         if not (self._in_memory or options.get("uri") or (path := Path(arguments[0])).exists()):
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+            with suppress(FileExistsError):  # Closing a file that SQLite has open would drop this process's locks.
+                path.touch(0o600, exist_ok=False)
 
     @contextmanager
     def connect(self, *, writes: bool = False, urgent: bool = False, synced: bool = False) -> Iterator[sa.Connection]:
