@@ -44,7 +44,7 @@ def types(session):
     outside = Path(session.create_tmp()).resolve() / "outside"
     shutil.rmtree(outside, ignore_errors=True)
     shutil.copytree("docs/examples", outside)
-    shutil.copy("tests/typing/narrowing.py", outside)
+    shutil.copytree("tests/typing", outside, dirs_exist_ok=True)
     session.run("python", "tests/manual.py", str(outside))
     session.chdir(outside)
     # Without settings of their own, the checkers would find the checkout above, and its source.
@@ -85,13 +85,13 @@ def live(session):
     """Tests against the llama.cpp server at ANYIO_EVENTS_LIVE_URL, such as http://127.0.0.1:8080."""
     if not os.environ.get("ANYIO_EVENTS_LIVE_URL"):
         session.error("set ANYIO_EVENTS_LIVE_URL to the address of a llama.cpp server")
-    session.install("-e", ".[dev]", "playwright")
+    session.install("-e", ".[dev]")
     pytest(session, "-m", "live")
 
 
 @nox.session
 def slow(session):
-    """The soak, and the kill -9 runs."""
+    """The soak, the kill -9 runs and the chaos run."""
     session.install("-e", ".[dev]")
     pytest(session, "-m", "slow", "-s")
 
@@ -119,7 +119,7 @@ def lowest(session):
 
 @nox.session
 def fuzz(session):
-    """Run atheris on the framers and the transport. Takes the seconds for each."""
+    """Run atheris on all that parses bytes from outside. Takes the seconds for each."""
     session.install("-e", ".", "atheris")
     session.run("python", "-m", "tests.fuzz", *session.posargs)
 
@@ -127,7 +127,7 @@ def fuzz(session):
 @nox.session
 def bench(session):
     """Client CPU beside the peers'. Takes the names of workloads."""
-    session.install("-e", ".[trio]", "-r", "tests/benchmarks/requirements.txt")
+    session.install("-e", ".[trio,serve,otel]", "-r", "tests/benchmarks/requirements.txt")
     session.run("python", "-m", "tests.benchmarks", *session.posargs)
 
 
