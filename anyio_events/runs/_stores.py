@@ -18,7 +18,7 @@ class Stores:
             if broker is not None:
                 from ._broker_log import BrokerLog
         except ModuleNotFoundError as error:
-            error.add_note("Runs and ChatApp need the extra 'serve': pip install 'anyio-events[serve]'")
+            error.add_note("Runs and ChatApp need the extra 'serve' of anyio-events")
             raise
         self.database = Database(database)
         self.records = Records(self.database.connections, lease, keep)

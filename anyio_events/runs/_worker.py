@@ -39,6 +39,7 @@ _BATCH_EVERY = 0.01  # seconds between two writes, and between two polls
 _WATCH_EVERY = 0.025
 _RETRY_AFTER = 0.1
 _PATIENCE = 20  # ticks of the time-out task, which make one lease
+_TAKE_OVER = "take over a run"
 _RECOVERIES = 4  # at once
 
 logger = logging.getLogger("anyio_events")
@@ -103,12 +104,12 @@ class Worker:
         try:
             result = await attempt()
         except OSError as error:
-            if self._unanswered[name] == 0:
+            if not self._unanswered.get(name):
                 self._unanswered[name] = 1
                 logger.warning("could not %s, and will try again: %s", name, str(error))
             await anyio.sleep(_RETRY_AFTER)
             return None
-        del self._unanswered[name]
+        self._unanswered.pop(name, None)
         return result
 
     async def _time_out(self) -> None:
@@ -176,6 +177,8 @@ class Worker:
                 # One of our own runs is alive, and only its renewal is late.
                 if lapsed := [each for each in await self.records.lapsed() if each.id not in self.runs]:
                     await self.log.check()
+                else:
+                    self._unanswered.pop(_TAKE_OVER, None)
                 async with anyio.create_task_group() as group:
                     for record in lapsed:
                         group.start_soon(self._recover, record, limiter)
@@ -188,7 +191,8 @@ class Worker:
         self._recovering.add(token)
         try:
             async with limiter:
-                if await self.records.take_over(record.id, token):
+                # A frozen worker may hold SQLite's lock. Its followers must then end as if the store were down.
+                if await self._try(_TAKE_OVER, partial(self.records.take_over, record.id, token)):
                     logger.warning("the run %s was left by its worker; ending it with what its log has", record.id)
                     chunks = await seal(self.log, record.id)
                     await self._restore(record, token, chunks)

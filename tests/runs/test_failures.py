@@ -3,9 +3,10 @@
 import gc
 import json
 import signal
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import anyio
 import pytest
@@ -115,6 +116,21 @@ async def test_a_worker_that_lost_its_lease_can_write_nothing(stores, late_write
         again = await follow(found)
         assert (ending(again), text_of(again), len(again)) == ("error", "So far", len(seen))
         assert await said(chat) == ["Hi", "So far", "Go on", "Next"]
+
+
+async def test_followers_end_even_if_a_frozen_worker_holds_sqlites_lock(tmp_path):
+    stores = {"database": f"sqlite:///{tmp_path}/chats.db", "lease": 0.5, "grace": 0}
+    async with Runs(agent_of(ScriptedReply("So far", hang=True)), **stores) as frozen, Runs(None, **stores) as other:
+        frozen._worker.lease = 600
+        await frozen.chat("ada", "c").start("Hi")
+        chat = other.chat("ada", "c")
+        async with (await chat.latest_run()).follow() as events:
+            seen = await read_until(events, "So far")
+            with closing(sqlite3.connect(tmp_path / "chats.db")) as lock:
+                lock.execute("BEGIN IMMEDIATE")
+                stop_renewing(frozen)
+                assert ending(seen + await rest_of(events)) == "error"
+        assert await eventually_saved(chat) == ["Hi", "So far"]
 
 
 async def test_a_lone_worker_that_was_frozen_goes_on(stores):
