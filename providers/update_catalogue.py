@@ -91,13 +91,14 @@ def borrow_from_makers(catalogues: Catalogues) -> None:
             catalogues["google-vertex"].setdefault(model_id, {**entry, "prices": None, "quirks": quirks})
 
 
-def add_retired_claudes(described: Catalogues) -> None:
+def add_retired_claudes(described: Catalogues, table: litellm.Table) -> None:
     """Gateways still serve the Claudes that Anthropic has retired, and an unlisted id is taken for a newer one."""
+    on_bedrock = {source["id"]: source for source in table.wanted("amazon-bedrock")} | described["amazon-bedrock"]
     # The sort puts the global profiles first, whose prices are Anthropic's own.
-    for model_id in sorted(described["amazon-bedrock"], key=lambda each: not each.startswith("global.")):
+    for model_id in sorted(on_bedrock, key=lambda each: not each.startswith("global.")):
         if dated := re.search(r"anthropic\.((claude-.*)-\d{8})-v", model_id):
             for name in dated.groups():
-                described["anthropic"].setdefault(name, {**described["amazon-bedrock"][model_id], "id": name})
+                described["anthropic"].setdefault(name, {**on_bedrock[model_id], "id": name})
 
 
 def compare(catalogues: Catalogues, table: litellm.Table) -> Iterator[str]:
@@ -121,8 +122,8 @@ def render(entries: dict[str, Entry]) -> str:
 
 def update(tarball: Path) -> None:
     described, pi_version, made = read_pi(tarball)
-    add_retired_claudes(described)
     table = litellm.Table.installed()
+    add_retired_claudes(described, table)
     catalogues = merge(described, made, table)
     for vendor, entries in catalogues.items():
         (CATALOGUE / f"{vendor}.json").write_text(render(entries), encoding="utf-8", newline="\n")

@@ -12,6 +12,9 @@ import attrs
 from anyio_events import ReplyError
 from anyio_events.provider import Outgoing
 
+GEMINI_ADDRESS = "https://generativelanguage.googleapis.com"
+GEMINI_KEYS = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+
 _JWT = r"eyJ[\w-]+\.[\w-]+\.[\w-]+"
 
 
@@ -32,11 +35,14 @@ def ending_in(path: str) -> Callable[[str, str], str]:
 
 def ollama_address(name: str, value: str) -> str:
     """``OLLAMA_HOST`` may lack a scheme or a host. Only without a scheme is the port 11434 by default."""
-    if "://" not in value:
-        host, slash, path = value.partition("/")
-        host = f"127.0.0.1{host}" if host.startswith(":") else host
-        value = f"http://{host}{'' if re.search(r':[0-9]+$', host) else ':11434'}{slash}{path}"
-    return ending_in("/v1")(name, value)
+    scheme, separator, rest = value.partition("://") if "://" in value else ("http", "", value)
+    server, slash, path = rest.partition("/")
+    server = server.removesuffix(":")
+    if not server or server.startswith(":"):
+        server = f"127.0.0.1{server}"
+    if not separator and not re.search(r":[0-9]+$", server):
+        server += ":11434"
+    return ending_in("/v1")(name, f"{scheme}://{server}{slash}{path}")
 
 
 def foundry_address(name: str, value: str) -> str:
@@ -73,10 +79,23 @@ async def authorize_foundry(outgoing: Outgoing) -> Outgoing:
 
 
 async def authorize_gemini(outgoing: Outgoing) -> Outgoing:
-    """Use the version of the API that the environment asks for."""
+    """Use the version of the API that the environment asks for, and keep a key for Vertex AI's gateway from Google."""
+    # In such an environment, Google's SDK sends this key to the gateway.
+    uses_gateway = prefers_vertex() and variable("GOOGLE_VERTEX_BASE_URL")
+    if uses_gateway and outgoing.base_url == GEMINI_ADDRESS and outgoing.key == variable(*GEMINI_KEYS):
+        raise ReplyError(
+            "this environment sends GOOGLE_API_KEY to GOOGLE_VERTEX_BASE_URL; name the model google-vertex/..., "
+            "or pass the Gemini API's own key as api_key=",
+            "auth",
+        )
     if (version := gemini_version()) and outgoing.path.startswith("/v1beta/"):
         return attrs.evolve(outgoing, path=f"/{version}{outgoing.path.removeprefix('/v1beta')}")
     return outgoing
+
+
+def prefers_vertex() -> bool:
+    """Whether the environment tells Google's SDK to use Vertex AI instead of the Gemini API."""
+    return variable("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI").lower() in ("true", "1")
 
 
 def gemini_version() -> str | None:

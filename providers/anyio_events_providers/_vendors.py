@@ -13,7 +13,16 @@ from typing import Any
 
 from anyio_events.provider import Outgoing, Vendor
 
-from ._addresses import authorize_azure, authorize_foundry, authorize_gemini, ending_in, foundry_address, ollama_address
+from ._addresses import (
+    GEMINI_ADDRESS,
+    GEMINI_KEYS,
+    authorize_azure,
+    authorize_foundry,
+    authorize_gemini,
+    ending_in,
+    foundry_address,
+    ollama_address,
+)
 from ._catalogue import load_catalogue
 from ._errors import by_status, classify_cerebras, classify_zai
 
@@ -82,7 +91,8 @@ def _imported_on_use(subpackage: str, function: str) -> Callable[[Outgoing], Awa
     return authorize
 
 
-# A Claude that the catalogue lacks is most likely a newer one, and those refuse a budget and a forced call.
+# An id that the catalogue can't trace, such as a deployment's or a gateway's alias, most likely stands for a recent
+# Claude, and those refuse a budget and a forced call.
 _NEWER_CLAUDE = {"claude_thinking": "adaptive", "forced_tool_choice": False}
 # The chat templates of open models don't show them a schema's definitions.
 _OPEN_MODELS = {"inline_references": True}
@@ -110,7 +120,7 @@ _ALL = [
         custom_headers_variable="ANTHROPIC_CUSTOM_HEADERS",
         authorize=_imported_on_use("google._vertex", "authorize_claude"),
         classify=_GOOGLE_GAVE_UP,
-        quirks={**_NEWER_CLAUDE, "model_in_path": True, "file_urls": False},
+        quirks={**_NEWER_CLAUDE, "model_in_path": True, "file_urls": False, "max_image_bytes": 5 * _MIB * 3 // 4},
     ),
     _vendor(
         "anthropic-foundry",
@@ -150,9 +160,8 @@ _ALL = [
     _vendor(
         "google",
         _GEMINI,
-        "https://generativelanguage.googleapis.com",
-        "GOOGLE_API_KEY",
-        "GEMINI_API_KEY",
+        GEMINI_ADDRESS,
+        *GEMINI_KEYS,
         base_url_variables=("GOOGLE_GEMINI_BASE_URL",),
         authorize=authorize_gemini,
         classify=_GOOGLE_GAVE_UP,

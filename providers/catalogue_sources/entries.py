@@ -168,15 +168,17 @@ def bedrock(source: Entry, entry: Entry) -> None:
         quirks |= {"bedrock_reasoning": "claude", "cache_points": True, "result_status": True, "result_images": True}
         if claude_version(model_id) < (4, 5):
             quirks["long_cache"] = False
-        quirks |= {"result_documents": True, "large_pdfs": claude_version(model_id) >= (4, 0)}
+        quirks["result_documents"] = True
+        if claude_version(model_id) >= (4, 0):
+            quirks["large_documents"] = ["pdf"]
         if re.search("fable|opus-4-1", model_id):
             quirks["native_output_schema"] = False
         if model_id.startswith("us-gov."):
             quirks |= {"thinking_display": False, "block_binding": False}
         return
     if "amazon.nova" in model_id:
-        quirks |= dict.fromkeys(("cache_points", "prefill", "result_status", "result_images", "large_pdfs"), True)
-        quirks["long_cache"] = False
+        quirks |= dict.fromkeys(("cache_points", "prefill", "result_status", "result_images"), True)
+        quirks |= {"long_cache": False, "large_documents": ["pdf", "docx"]}
     if not re.search(ENFORCED_ON_BEDROCK, model_id):
         quirks["native_output_schema"] = False
     if not re.search(r"nova|glm|kimi|grok|gpt-\d", model_id) or re.search(r"gpt-5\.6-terra|luna", model_id):

@@ -22,13 +22,17 @@ PREFIXES = {
     "together": "together_ai/",
     "fireworks": "fireworks_ai/",
 }
+# A snapshot whose prices and limits aren't those of its undated id, and so needs an entry of its own.
+UNLIKE_ITS_BASE = "gpt-4o-2024-05-13"
 # The models to take from here if pi lacks them. For other vendors, the table says too little of how they reason.
 WANTED = {
     "anthropic": r"claude-[a-z]+(-\d){1,2}",
     "anthropic-vertex": r"claude-[a-z]+(-\d){1,2}",
     "anthropic-foundry": r"claude-[a-z]+(-\d){1,2}",
-    "amazon-bedrock": r"((us|us-gov|global)\.)?anthropic\.claude-[a-z]+(-\d){1,2}(-\d{8})?(-v\d(:0)?)?",
-    "openai": r"gpt-\d(\.\d)?(-(?!search)[a-z]+)*",
+    "amazon-bedrock": r"((us|us-gov|global)\.)?anthropic\.claude-"
+    r"([a-z]+(-\d){1,2}(-\d{8})?|3-7-sonnet-20250219|3-5-haiku-20241022)(-v\d(:0)?)?",
+    "openai": rf"gpt-\d(\.\d)?(-(?!search)[a-z]+)*|{UNLIKE_ITS_BASE}",
+    "azure": UNLIKE_ITS_BASE,
 }
 RATES = {
     "input": "input_cost_per_token",
@@ -65,8 +69,9 @@ class Table:
             model_id = key.removeprefix(prefix)
             if vendor in WANTED and key.startswith(prefix) and re.fullmatch(WANTED[vendor], model_id):
                 row = self.row(vendor, model_id)
-                # Gateways and clouds go on serving the Claudes that Anthropic has retired.
-                retired = row.get("deprecation_date", "9999") <= self._today and "claude" not in model_id
+                # Gateways go on serving retired models. Those that would be taken for another model are kept.
+                kept = "claude" in model_id or model_id == UNLIKE_ITS_BASE
+                retired = row.get("deprecation_date", "9999") <= self._today and not kept
                 if row.get("mode") in ("chat", "responses") and row.get("max_input_tokens") and not retired:
                     yield as_pi(model_id, row)
 
@@ -86,14 +91,14 @@ def as_pi(model_id: str, row: Entry) -> Entry:
     window = row["max_input_tokens"]
     if "claude" not in model_id:
         takes["off"] = row.get("supports_none_reasoning_effort")
-        if window < 1_000_000:  # OpenAI's windows include the output
+        if window < 1_000_000 and "gpt-4" not in model_id:  # From GPT-5, the table's figure lacks the output.
             window += row["max_output_tokens"]
     return {
         "id": model_id,
         "api": "",
         "contextWindow": window,
         "maxTokens": row["max_output_tokens"],
-        "input": ["text", "image"] if row.get("supports_vision") else ["text"],
+        "input": ["text", "image"] if row.get("supports_vision") or "claude" in model_id else ["text"],
         "cost": cost(row),
         "reasoning": row.get("supports_reasoning", False),
         "thinkingLevelMap": {level: level if taken else None for level, taken in takes.items()},

@@ -193,9 +193,17 @@ async def test_a_reply_costs_what_the_vendor_says_or_else_the_list_price(name, c
         (f"{ARN}custom-model/amazon.nova-lite-v1:0:300k/abc", "amazon.nova-lite-v1:0"),
         (f"{ARN.replace('aws', 'aws-us-gov')}foundation-model/anthropic.claude-sonnet-5", GOVCLOUD),
         ("amazon-bedrock/apac.anthropic.claude-fable-5-1", "us.anthropic.claude-fable-5-1"),
+        ("amazon-bedrock/amazon.nova-pro-v1:0:300k", "amazon.nova-pro-v1:0"),
+        ("openrouter/anthropic/claude-sonnet-4.6:online:nitro", "anthropic/claude-sonnet-4.6"),
+        ("anthropic/claude-sonnet-4-0", "claude-sonnet-4"),
+        ("anthropic/claude-3-7-sonnet-latest", "claude-3-7-sonnet"),
+        ("anthropic-vertex/claude-opus-4@20250514", "claude-opus-4"),
         ("openai/gpt-5.9", None),
         ("openai/gpt-5.5-turbo-2026-04-23", None),
-        ("anthropic/claude-opus-5-9", None),
+        ("anthropic/claude-opus-4-9", None),
+        ("amazon-bedrock/us.anthropic.claude-haiku-4-5-20260301-v1:0", None),
+        ("openrouter/qwen/qwen3.5-plus-20260901", None),
+        ("openrouter/qwen/qwen3.5-plus", None),
         ("openrouter/anthropic/claude-sonnet-4.6:free", None),
         (f"{ARN}application-inference-profile/abc", None),
     ],
@@ -204,6 +212,30 @@ def test_a_dated_id_a_fine_tune_or_an_arn_has_the_facts_of_its_base_and_its_own_
     vendor, _, model_id = name.partition("/")
     assert base is None or base in list(load_catalogue(vendor))
     assert get_model(name) == attrs.evolve(get_model(f"{vendor}/{base or 'unlisted'}"), id=model_id)
+
+
+def test_a_snapshot_that_is_unlike_its_base_has_its_own_entry():
+    model = get_model("openai/gpt-4o-2024-05-13")
+    assert (model.prices.input, model.context_window, model.max_tokens) == (5, 128_000, 4096)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "anthropic/claude-opus-5-9",
+        "anthropic-vertex/claude-fable-5-10@20990101",
+        "amazon-bedrock/eu.anthropic.claude-sonnet-9-v1:0",
+        f"{ARN}inference-profile/global.anthropic.claude-saga-9",
+        "openrouter/anthropic/claude-opus-9.5:nitro",
+    ],
+)
+def test_a_claude_newer_than_the_catalogue_is_asked_as_the_newest_is_but_has_no_figures(name):
+    model = get_model(name)
+    assert (model.prices, model.context_window, model.max_tokens) == (None, None, None)
+    body = build(name, "high", temperature=0.5, tool_choice="required")
+    assert not (find(body, "tool_choice") or find(body, "toolChoice") or find(body, "temperature"))
+    assert "You must call" in json.dumps(body)
+    assert find(body, "effort") == ["high"]
 
 
 def test_every_claude_that_the_sdk_names_is_listed_with_prices():

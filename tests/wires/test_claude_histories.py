@@ -1,6 +1,7 @@
 """Conversations that grow turn by turn, with files, searches and citations, while the host changes at any turn."""
 
 import json
+import re
 
 import attrs
 from hypothesis import given, settings
@@ -15,7 +16,7 @@ from .anthropic.test_content import CALLER, PAGES, RUNNING
 from .anthropic.test_requests import CITING, FOUND, SEARCH
 from .bedrock import rules as bedrock_rules
 from .bedrock import support as b
-from .bedrock.test_content import PAGES as BEDROCK_PAGES
+from .bedrock.test_content import SPAN
 from .histories import PDF, TOOL, VIDEO
 
 MODELS = [
@@ -29,6 +30,7 @@ THINKING = [a.start(7, "thinking", thinking="Hm", signature="sig"), a.stop(7)]
 CITING_A_DOCUMENT = [
     a.start(0, "text", text="It", citations=[{**PAGES, "document_index": 0, "document_title": PDF.name}])
 ]
+BEDROCK_PAGES = {"title": re.sub(r"\W", " ", PDF.name), "location": {"documentPage": SPAN}}
 REPLIES = {
     a.API: [
         a.reply(*a.text(0, "Hi")),

@@ -14,7 +14,9 @@ import httpx
 import httpx2
 import pytest
 
-from anyio_events import get_model
+from anyio_events import Client, get_model
+from anyio_events.harness import AgentHarness, Session
+from anyio_events.testing import encode_reply
 from anyio_events_providers.google import _vertex
 
 from .support import exchange
@@ -138,10 +140,7 @@ CASES = [
     ("openai", {"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": GATEWAY, **OPENAI}),
     ("openai", {"OPENAI_API_KEY": "k", "OPENAI_CUSTOM_HEADERS": "Authorization: Bearer own"}),
     ("azure", {**AZURE, **OPENAI}),
-    (
-        "azure",
-        {**AZURE, "AZURE_OPENAI_AD_TOKEN": "t"},
-    ),
+    ("azure", {**AZURE, "AZURE_OPENAI_AD_TOKEN": "t"}),
     ("azure", {**AZURE, "OPENAI_CUSTOM_HEADERS": "Authorization: Bearer own"}),
     ("anthropic-foundry", {**FOUNDRY, "ANTHROPIC_FOUNDRY_RESOURCE": "r", "ANTHROPIC_CUSTOM_HEADERS": "X-Api-Key: own"}),
     ("anthropic", {"ANTHROPIC_AUTH_TOKEN": "t", "ANTHROPIC_CUSTOM_HEADERS": "api-key: gateway"}),
@@ -178,7 +177,18 @@ CASES = [
     ),
     *(
         ("ollama", {"OLLAMA_HOST": host, "OLLAMA_API_KEY": "k"})
-        for host in ("box", ":5", "box:5/path/", "box/path", "[::1]", "[::1]:5", "http://box", "https://box:5")
+        for host in [
+            "box",
+            "box:",
+            ":5",
+            "box:5/path/",
+            "box/path",
+            "[::1]",
+            "[::1]:5",
+            "http://box",
+            "http://:5",
+            "https://box:5",
+        ]
     ),
     ("huggingface", {"HF_TOKEN": "hf_k", "HUGGING_FACE_HUB_TOKEN": "hf_old"}),
     ("huggingface", {"HUGGING_FACE_HUB_TOKEN": "hf_old"}),
@@ -253,6 +263,45 @@ async def test_an_address_is_obeyed_unless_the_caller_gives_another(vendor, vari
     set_environment({variable: value})
     assert str((await exchange(f"{vendor}/m"))[1].url).startswith(url)
     assert (await exchange(get_model(f"{vendor}/m", base_url="https://own.example")))[1].url.host == "own.example"
+
+
+@pytest.mark.parametrize(
+    ("vendor", "key", "address"),
+    [
+        ("openai", "OPENAI_API_KEY", "OPENAI_BASE_URL"),
+        ("anthropic", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"),
+        ("google", "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
+        ("google-vertex", "GOOGLE_CLOUD_API_KEY", "GOOGLE_VERTEX_BASE_URL"),
+        ("amazon-bedrock", "AWS_BEARER_TOKEN_BEDROCK", "AWS_ENDPOINT_URL"),
+        ("groq", "GROQ_API_KEY", "GROQ_BASE_URL"),
+        ("ollama", "OLLAMA_API_KEY", "OLLAMA_HOST"),
+    ],
+)
+async def test_an_earlier_model_and_a_resumed_session_go_to_a_gateway_that_is_named_later(
+    vendor, key, address, set_environment, tmp_path
+):
+    set_environment({key: "the-vendors", address: " ", "AWS_REGION": "us-east-1"})
+    model, sent = get_model(f"{vendor}/m"), []
+
+    def answer(request):
+        sent.append((request.url.host == "gateway.example", "the-gateways" in "".join(request.headers.values())))
+        return httpx.Response(200, content=b"".join(encode_reply(model.api, "Hello")))
+
+    async with httpx.AsyncClient(transport=httpx.MockTransport(answer)) as http, Client(http_client=http) as client:
+        async with Session.open(tmp_path / "chat.jsonl") as session:
+            await AgentHarness(model, session=session, client=client).prompt("Hi")
+        set_environment({key: "the-gateways\n", address: f" {GATEWAY}/ "})
+        await client.complete(model, "Hi")
+        async with Session.open(tmp_path / "chat.jsonl") as session:
+            await AgentHarness(session=session, client=client).prompt("Hi again")
+    assert sent == [(False, False), (True, True), (True, True)]
+
+
+async def test_the_key_of_a_gateway_to_vertex_does_not_go_to_the_gemini_api(set_environment):
+    set_environment({"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_VERTEX_BASE_URL": GATEWAY, "GOOGLE_API_KEY": "k"})
+    events, sent = await exchange("google/m", api_key=None)
+    assert sent is None and "google-vertex/" in events[-1].error.error_message
+    assert (await exchange("google/m", api_key="own"))[1].url.host == "generativelanguage.googleapis.com"
 
 
 async def test_the_gemini_apis_key_does_not_replace_vertexs_credentials(set_environment):

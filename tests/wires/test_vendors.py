@@ -15,6 +15,7 @@ from .support import exchange
 
 pytestmark = pytest.mark.anyio
 
+DOCX = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 CHAT = "/chat/completions"
 HOSTED = {
     "anthropic": ("https://api.anthropic.com/v1/messages", "ANTHROPIC_API_KEY"),
@@ -166,6 +167,9 @@ async def test_claude_on_vertex_has_its_id_in_the_path_and_the_version_in_the_bo
         ("amazon-bedrock/us.anthropic.claude-opus-5", "application/pdf", 5 << 20, None),
         ("amazon-bedrock/us.anthropic.claude-opus-5", "video/mp4", 1, "doesn't take video/mp4"),
         ("amazon-bedrock/us.amazon.nova-pro-v1:0", "video/mp4", 1, None),
+        ("amazon-bedrock/us.amazon.nova-pro-v1:0", DOCX, 5 << 20, None),
+        ("anthropic/claude-opus-5", "image/png", 4 << 20, None),
+        ("anthropic-vertex/claude-opus-5", "image/png", 4 << 20, "the limit is 3,932,160"),
         ("deepseek/unlisted", "application/pdf", 1, "doesn't take application/pdf"),
         ("openai/gpt-5.5", "audio/wav", 1, "doesn't take audio/wav"),
     ],

@@ -10,11 +10,12 @@ from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from typing import Any
 
+import attrs
 import msgspec
 
 from anyio_events import Model, Prices
 
-from ._ids import listed_id
+from ._ids import listed_id, newest_claude
 
 __all__ = ["load_catalogue"]
 
@@ -32,7 +33,7 @@ def load_catalogue(vendor: str) -> Mapping[str, Model]:
 class _Catalogue(Mapping[str, Model]):
     """A vendor may list hundreds of models, and a program uses one or two, so each is parsed when it is read.
 
-    Looking up a dated id, a fine-tune or an ARN gives the listed model that it stands for.
+    Looking up a dated id, a fine-tune or an ARN gives the listed model that it stands for. See ``_ids.py``.
     """
 
     def __init__(self, vendor: str, entries: dict[str, msgspec.Raw]) -> None:
@@ -48,8 +49,13 @@ class _Catalogue(Mapping[str, Model]):
 
     def _read(self, model_id: str) -> Model | None:
         listed = model_id if model_id in self._entries else listed_id(model_id, self._entries)
-        if listed is None:
-            return None
+        if listed is not None:
+            return self._parsed(listed)
+        if (newest := newest_claude(model_id, self._entries)) is not None:
+            return attrs.evolve(self._parsed(newest), id=model_id, context_window=None, max_tokens=None, prices=None)
+        return None
+
+    def _parsed(self, listed: str) -> Model:
         fields = msgspec.json.decode(self._entries[listed])
         if "prices" in fields:
             fields["prices"] = _prices(**fields["prices"])

@@ -202,6 +202,15 @@ def system_and_schema(request: Request, quirks: ClaudeQuirks, *more: str | None)
     return "\n\n".join(text for text in (*texts, *more) if text and text.strip()), schema
 
 
+def cites_documents(request: Request, options: ClaudeOptions) -> bool:
+    """Whether to turn citations on.
+
+    The API refuses them beside an enforced schema. Beside one in the prompt, or a forced call, Claude would write its
+    ``<cite>`` markup into the JSON.
+    """
+    return options.citations and request.output_schema is None and not forces_a_call(request.tool_choice)
+
+
 def tool_schema(tool: Tool, quirks: ClaudeQuirks) -> dict[str, Any]:
     return fit_tool(tool.parameters, _INLINED_TOOLS if quirks.inline_references else _TOOLS)
 

@@ -63,6 +63,25 @@ def _is_plain_text(turn: Turn) -> bool:
     return isinstance(turn, AssistantTurn) and all(isinstance(part, TextContent) for part in turn.content)
 
 
+class CitedDocuments:
+    """The documents that a request has offered for citation so far.
+
+    A citation names its document by index and title. Once the history has lost an earlier document, say to compaction,
+    that index is wrong and the citation would be refused. The documents are noted in ``HistoryPart.seen``, as tuples.
+    """
+
+    def __init__(self, seen: set[Any]) -> None:
+        self._seen = seen
+        self._count = sum(isinstance(each, tuple) for each in seen)
+
+    def add(self, title: str | None) -> None:
+        self._seen.add((self._count, title))
+        self._count += 1
+
+    def has(self, index: object, title: object) -> bool:
+        return isinstance(index, int) and isinstance(title, str | None) and (index, title) in self._seen
+
+
 def cacheable_ends(messages: list[Any]) -> list[list[dict[str, Any]]]:
     """The blocks of the user's last two messages: where this request's history ends, and where the last one's did.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any, assert_never
 
 import msgspec
@@ -10,26 +11,24 @@ import msgspec
 from anyio_events import FileContent, ImageContent, TextContent, ThinkingContent, ToolCall, ToolResultMessage
 from anyio_events.provider import FileRule, HistoryPart, ServerItem, ToolResultsTurn, Turn, UserTurn
 
-from .._shared.claude_turns import prompted, sendable
+from .._shared.claude_turns import CitedDocuments, prompted, sendable
+from .._shared.fields import objects_in
 from .._shared.files import files_apart
 from .._shared.roles import CONTINUE, alternate
 from ._quirks import Quirks
 from ._server_work import without_unpaired_items
 
 _MAX_TITLE = 500
-_MAX_IMAGE_BYTES = 7_864_320  # 10 MiB in base64
 
 
-def _file_rules(urls: bool) -> tuple[FileRule, ...]:
+@cache
+def file_rules(*, urls: bool, max_image_bytes: int) -> tuple[FileRule, ...]:
+    """The files that the API carries. ``urls`` is whether its host takes them by URL and by id."""
     images = [
-        FileRule(f"image/{kind}", url=urls, file_id=urls, max_bytes=_MAX_IMAGE_BYTES)
+        FileRule(f"image/{kind}", url=urls, file_id=urls, max_bytes=max_image_bytes)
         for kind in ("png", "jpeg", "gif", "webp")
     ]
     return (*images, FileRule("application/pdf", url=urls, file_id=urls), FileRule("text/*", file_id=urls))
-
-
-#: The files that the API carries, by whether its host takes them by URL and by id.
-FILE_RULES = {urls: _file_rules(urls) for urls in (True, False)}
 
 
 class Style(msgspec.Struct, frozen=True):
@@ -59,11 +58,12 @@ def write_messages(part: HistoryPart, style: Style) -> list[dict[str, Any]]:
 class _Blocks:
     """Writes blocks in order, and notes what they offer to be cited, since a citation is refused without its source.
 
-    ``sources`` holds the URL of each search result, and the index and the title of each document.
+    ``seen`` holds the URL of each search result so far, and is where the documents are noted too.
     """
 
-    def __init__(self, sources: set[Any], citations: bool) -> None:
-        self._sources = sources
+    def __init__(self, seen: set[Any], citations: bool) -> None:
+        self._urls = seen
+        self._documents = CitedDocuments(seen)
         self._citations = citations
 
     def roles(self, turns: Iterable[Turn]) -> Iterator[tuple[str, list[Any]]]:
@@ -93,8 +93,7 @@ class _Blocks:
             block["title"] = file.name[:_MAX_TITLE]
         if self._citations:
             block["citations"] = {"enabled": True}
-            index = sum(isinstance(source, tuple) for source in self._sources)
-            self._sources.add((index, block.get("title")))
+            self._documents.add(block.get("title"))
         return block
 
     def _result(self, result: ToolResultMessage) -> dict[str, Any]:
@@ -119,10 +118,8 @@ class _Blocks:
                 return {"type": "redacted_thinking", "data": part.signature}
             return {"type": "thinking", "thinking": part.thinking, "signature": part.signature or ""}
         if isinstance(part, ServerItem):
-            if part.data.get("type") == "web_search_tool_result" and isinstance(
-                found := part.data.get("content"), list
-            ):
-                self._sources.update(str(each.get("url")) for each in found if isinstance(each, dict))
+            if part.data.get("type") == "web_search_tool_result":
+                self._urls.update(str(each.get("url")) for each in objects_in(part.data.get("content")))
             return dict(part.data)
         assert_never(part)
 
@@ -138,9 +135,10 @@ class _Blocks:
 
     def _has_source(self, citation: Mapping[str, Any], items: set[str]) -> bool:
         if citation.get("type") == "web_search_result_location":
-            return "web_search_tool_result" in items or citation.get("url") in self._sources
-        document = citation.get("document_index"), citation.get("document_title")
-        return "web_fetch_tool_result" in items or document in self._sources
+            return "web_search_tool_result" in items or str(citation.get("url")) in self._urls
+        if "web_fetch_tool_result" in items:
+            return True
+        return self._documents.has(citation.get("document_index"), citation.get("document_title"))
 
 
 def _source(file: FileContent) -> dict[str, Any]:

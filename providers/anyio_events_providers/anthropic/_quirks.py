@@ -22,5 +22,7 @@ class Quirks(ClaudeQuirks, frozen=True, kw_only=True):
     model_in_path: bool = False
     #: Whether a file can be given by its URL or its id. False on Vertex AI.
     file_urls: bool = True
+    #: The size of the largest image. The default is 10 MiB in base64, and Vertex AI takes half of that.
+    max_image_bytes: int = 7_864_320
     #: Whether the server has Anthropic's web search. False on local servers.
     claude_web_search: bool = True

@@ -7,11 +7,11 @@ from urllib.parse import quote
 
 from anyio_events.provider import Request, WireRequest
 
-from .._shared.claude import plan_thinking, sampling, system_and_schema, without_refused_choice
+from .._shared.claude import cites_documents, plan_thinking, sampling, system_and_schema, without_refused_choice
 from .._shared.claude_turns import cacheable_ends, prefill
 from .._shared.fields import without_none
 from .._shared.quirks import read_quirks
-from ._messages import FILE_RULES, Style, write_messages
+from ._messages import Style, file_rules, write_messages
 from ._options import AnthropicOptions
 from ._quirks import Quirks
 from ._server_work import waiting_container
@@ -34,16 +34,15 @@ def build_request(request: Request) -> WireRequest:
     tools = declare_tools(request, quirks, options)
     sampled = sampling(request, options, quirks, thinks=thinking.on)
     can_prefill = quirks.prefill and quirks.claude_thinking != "adaptive" and not thinking.on
-    # Citations are refused beside an enforced schema.
-    citations = options.citations and schema is None
-    style = Style(quirks, thinking.replay, citations, prefill(request) if can_prefill else None)
+    style = Style(quirks, thinking.replay, cites_documents(request, options), prefill(request) if can_prefill else None)
+    files = file_rules(urls=quirks.file_urls, max_image_bytes=quirks.max_image_bytes)
 
     body: dict[str, Any] = {
         "model": request.model.id,
         "max_tokens": thinking.max_tokens,
         "stream": True,
         "system": [{"type": "text", "text": system}] if system else None,
-        "messages": request.history(write_messages, style, files=FILE_RULES[quirks.file_urls]),
+        "messages": request.history(write_messages, style, files=files),
         "tools": tools or None,
         "tool_choice": tool_choice(choice, options) if tools else None,
         "container": waiting_container(request),

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from anyio_events import FileContent
+from anyio_events import Citation, FileContent, Message
 from anyio_events.provider import FileRule, encode_json
+
+from .._shared.claude_turns import CitedDocuments
 
 _MAX_DOCUMENT_BYTES = 4_718_592  # 4.5 MiB
 _MAX_IMAGE_BYTES = 3_932_160  # 3.75 MiB
@@ -36,7 +39,7 @@ _FORMS = {
 
 
 @cache
-def file_rules(*, large_pdfs: bool, citations: bool) -> tuple[FileRule, ...]:
+def file_rules(*, large_documents: tuple[str, ...], citations: bool) -> tuple[FileRule, ...]:
     """A file's id is its ``s3://`` address. Text is a document only to be cited, and only while there is room."""
     limits = {"document": _MAX_DOCUMENT_BYTES, "image": _MAX_IMAGE_BYTES}
     return tuple(
@@ -44,7 +47,7 @@ def file_rules(*, large_pdfs: bool, citations: bool) -> tuple[FileRule, ...]:
             mime_type,
             inline=citations or form != "txt",
             file_id=True,
-            max_bytes=None if large_pdfs and form == "pdf" else limits.get(kind),
+            max_bytes=None if form in large_documents else limits.get(kind),
         )
         for mime_type, (kind, form) in _FORMS.items()
     )
@@ -54,31 +57,75 @@ def kind_of(file: FileContent) -> str:
     return _FORMS[file.mime_type][0]
 
 
-def file_block(file: FileContent, names: set[str], *, citations: bool) -> dict[str, Any]:
-    """``names`` holds those of the request's earlier documents, and gains this one's."""
-    kind, form = _FORMS[file.mime_type]
-    if form == "txt" and file.file_id is None and len(names) >= _MAX_DOCUMENTS:
-        return {"text": f"[file {encode_json(file.name).decode()}]\n{file.text()}\n[end of file]"}
-    source: dict[str, Any]
-    if file.file_id is not None:
-        source = {"s3Location": {"uri": file.file_id}}
-    else:
-        source = {"text": file.text()} if form == "txt" else {"bytes": file.base64()}
-    block: dict[str, Any] = {"format": form, "source": source}
-    if kind == "document":
-        block["name"] = _document_name(file.name or "", names)
-        if citations and form in ("pdf", "txt") and file.file_id is None:
-            block["citations"] = {"enabled": True}
-    return {kind: block}
+def room_for_text(messages: Sequence[Message]) -> int:
+    """How many text files can be documents. Unlike them, the other documents can't be sent in any other way."""
+    given = (message.content for message in messages if message.role == "user" or message.role == "toolResult")
+    files = [part for content in given for part in content if part.type == "file"]
+    return _MAX_DOCUMENTS - sum(map(_must_be_a_document, files))
 
 
-def _document_name(name: str, taken: set[str]) -> str:
-    """A name may have only ASCII letters, digits, single spaces, hyphens and brackets, and none may come twice."""
+def _must_be_a_document(file: FileContent) -> bool:
+    kind, form = _FORMS.get(file.mime_type, (None, None))
+    return kind == "document" and (form != "txt" or file.file_id is not None)
+
+
+class FileBlocks:
+    """Writes a request's files in order. What it must remember of them is in ``seen``, for later parts of the history.
+
+    Args:
+        citations: Whether documents can be cited.
+        room_for_text: How many text files can be documents. The rest go as text.
+    """
+
+    def __init__(self, seen: set[Any], *, citations: bool, room_for_text: int) -> None:
+        self._seen = seen
+        self._citations = citations
+        self._room_for_text = room_for_text
+        self._cited = CitedDocuments(seen)
+        self._named = sum(isinstance(each, str) for each in seen)
+
+    def block(self, file: FileContent) -> dict[str, Any]:
+        kind, form = _FORMS[file.mime_type]
+        source: dict[str, Any]
+        if file.file_id is not None:
+            source = {"s3Location": {"uri": file.file_id}}
+        elif form != "txt":
+            source = {"bytes": file.base64()}
+        elif self._take_room_for_text():
+            source = {"text": file.text()}
+        else:
+            return {"text": f"[file {encode_json(file.name).decode()}]\n{file.text()}\n[end of file]"}
+        block: dict[str, Any] = {"format": form, "source": source}
+        if kind == "document":
+            block["name"] = self._unique_name(_plain_name(file.name or ""))
+            if self._citations and form in ("pdf", "txt") and file.file_id is None:
+                block["citations"] = {"enabled": True}
+                self._cited.add(block["name"])
+        return {kind: block}
+
+    def has_source(self, citation: Citation) -> bool:
+        """Whether the citation's document is in the request, where it was. Bedrock takes no other kind back."""
+        return self._cited.has(citation.document, citation.title)
+
+    def _take_room_for_text(self) -> bool:
+        """The places are numbered, and those that are taken are in ``seen``."""
+        place = next((each for each in range(self._room_for_text) if each not in self._seen), None)
+        if place is not None:
+            self._seen.add(place)
+        return place is not None
+
+    def _unique_name(self, name: str) -> str:
+        """No name may come twice, in any case. Those that are taken are in ``seen``."""
+        unique, number = name, self._named
+        while unique.lower() in self._seen:
+            number += 1
+            unique = f"{name} ({number})"
+        self._seen.add(unique.lower())
+        self._named += 1
+        return unique
+
+
+def _plain_name(name: str) -> str:
+    """A document's name may have only ASCII letters, digits, single spaces, hyphens and brackets."""
     unaccented = "".join(each for each in unicodedata.normalize("NFKD", name) if not unicodedata.combining(each))
-    plain = re.sub(r"[^A-Za-z0-9()\[\]-]+", " ", unaccented).strip()[:_MAX_NAME].rstrip() or "document"
-    unique, number = plain, len(taken)
-    while unique.lower() in taken:
-        number += 1
-        unique = f"{plain} ({number})"
-    taken.add(unique.lower())
-    return unique
+    return re.sub(r"[^A-Za-z0-9()\[\]-]+", " ", unaccented).strip()[:_MAX_NAME].rstrip() or "document"

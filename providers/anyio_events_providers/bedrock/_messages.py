@@ -13,7 +13,7 @@ from anyio_events.provider import AssistantTurn, HistoryPart, ServerItem, ToolRe
 from .._shared.claude_turns import prompted, sendable
 from .._shared.files import files_apart
 from .._shared.roles import ACKNOWLEDGEMENT, CONTINUE, alternate
-from ._files import file_block, kind_of
+from ._files import FileBlocks, kind_of
 from ._quirks import Quirks
 
 _BESIDE_A_DOCUMENT = "(see the attached file)"
@@ -28,6 +28,7 @@ class Style(msgspec.Struct, frozen=True):
         system_tools: Whether Bedrock's own tools are on, so that their work can go back.
         signed_thinking: Whether signed thinking can go back.
         citations: Whether documents can be cited.
+        room_for_text: How many text files can be documents.
         prefill: The text of the last reply, if the model is to carry it on.
         opening: The system prompt, for a model that takes it only in the first message.
     """
@@ -37,6 +38,7 @@ class Style(msgspec.Struct, frozen=True):
     system_tools: bool
     signed_thinking: bool
     citations: bool
+    room_for_text: int
     prefill: str | None
     opening: str | None
 
@@ -73,12 +75,12 @@ def _replayable(turns: Iterable[Turn], style: Style) -> Iterator[Turn]:
 
 
 class _Blocks:
-    """Writes blocks in order. ``names`` holds those of the documents so far."""
+    """Writes blocks in order."""
 
-    def __init__(self, style: Style, names: set[str]) -> None:
+    def __init__(self, style: Style, seen: set[Any]) -> None:
         self._style = style
         self._quirks = style.quirks
-        self._names = names
+        self._files = FileBlocks(seen, citations=style.citations, room_for_text=style.room_for_text)
 
     def roles(self, turns: Sequence[Turn]) -> Iterator[tuple[str, list[Any]]]:
         after_results = False  # whether the user's message that is being written has a tool's result in it
@@ -118,7 +120,7 @@ class _Blocks:
         if isinstance(part, ImageContent):
             return {"image": {"format": part.mime_type.removeprefix("image/"), "source": {"bytes": part.data}}}
         if isinstance(part, FileContent):
-            return file_block(part, self._names, citations=self._style.citations)
+            return self._files.block(part)
         assert_never(part)
 
     def _result(self, result: ToolResultMessage) -> dict[str, Any]:
@@ -132,8 +134,7 @@ class _Blocks:
 
     def _said(self, part: TextContent | ThinkingContent | ToolCall | ServerItem) -> dict[str, Any]:
         if isinstance(part, TextContent):
-            # Citations stay behind. Converse doesn't need them back.
-            return {"text": part.text}
+            return self._cited(part) if part.citations else {"text": part.text}
         if isinstance(part, ToolCall):
             if self._style.has_tools:
                 return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": part.arguments}}
@@ -146,6 +147,11 @@ class _Blocks:
         if isinstance(part, ServerItem):
             return dict(part.data)
         assert_never(part)
+
+    def _cited(self, part: TextContent) -> dict[str, Any]:
+        text = {"text": part.text}
+        citations = [dict(each.data) for each in part.citations if each.data and self._files.has_source(each)]
+        return {"citationsContent": {"content": [text], "citations": citations}} if citations else text
 
 
 def _told(turn: ToolResultsTurn) -> UserTurn:

@@ -42,5 +42,5 @@ class Quirks(ClaudeQuirks, frozen=True, kw_only=True):
     system_field: bool = True
     #: Whether a tool result can hold documents. If not, they follow the results. True on Claude.
     result_documents: bool = False
-    #: Whether a PDF may be larger than the 4.5 MB of other documents. True on Claude from 4, and on Nova.
-    large_pdfs: bool = False
+    #: The formats of document that may be larger than 4.5 MB: ``pdf`` from Claude 4, and also ``docx`` on Nova.
+    large_documents: tuple[str, ...] = ()

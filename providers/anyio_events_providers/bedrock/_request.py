@@ -9,11 +9,18 @@ from urllib.parse import quote
 from anyio_events import ReasoningLevel, Tool
 from anyio_events.provider import Request, WireRequest, encode_json
 
-from .._shared.claude import plan_thinking, sampling, system_and_schema, tool_schema, without_refused_choice
+from .._shared.claude import (
+    cites_documents,
+    plan_thinking,
+    sampling,
+    system_and_schema,
+    tool_schema,
+    without_refused_choice,
+)
 from .._shared.claude_turns import cacheable_ends, prefill
 from .._shared.fields import forces_a_call, given
 from .._shared.quirks import read_quirks
-from ._files import file_rules
+from ._files import file_rules, room_for_text
 from ._messages import Style, write_messages
 from ._options import BedrockOptions
 from ._quirks import Quirks
@@ -54,17 +61,18 @@ def build_request(request: Request) -> WireRequest:
             tools = []
 
     can_prefill = quirks.prefill and quirks.claude_thinking != "adaptive" and not thinks
+    citations = is_claude and cites_documents(request, options)
     style = Style(
         quirks,
         has_tools=bool(tools),
         system_tools=bool(options.system_tools and tools),
         signed_thinking=replay,
-        # Only Claude cites documents, and not beside an enforced schema.
-        citations=is_claude and options.citations and schema is None,
+        citations=citations,
+        room_for_text=room_for_text(request.context.messages) if citations else 0,
         prefill=prefill(request) if can_prefill else None,
         opening=None if quirks.system_field else system,
     )
-    files = file_rules(large_pdfs=quirks.large_pdfs, citations=style.citations)
+    files = file_rules(large_documents=quirks.large_documents, citations=citations)
     messages = request.history(write_messages, style, files=files)
     instructions: list[dict[str, Any]] = [{"text": system}] if system and quirks.system_field else []
     if quirks.cache_points and request.cache_retention != "none":

@@ -13,7 +13,7 @@ import attrs
 from anyio_events import ReplyError
 from anyio_events.provider import Outgoing, run_blocking
 
-from .._addresses import as_bearer, gemini_version, variable
+from .._addresses import GEMINI_KEYS, as_bearer, gemini_version, prefers_vertex, variable
 from .._catalogue import load_catalogue
 
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
@@ -82,10 +82,9 @@ def _express_key() -> str | None:
 
     That is taken only from an environment that is set up for Vertex AI: elsewhere, it is a key for the other service.
     """
-    switch = variable("GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_VERTEXAI").lower()
-    for_vertex = switch in ("true", "1") or variable("GOOGLE_VERTEX_BASE_URL")
+    for_vertex = prefers_vertex() or variable("GOOGLE_VERTEX_BASE_URL")
     if for_vertex and not variable("GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"):
-        return variable("GOOGLE_API_KEY", "GEMINI_API_KEY") or None
+        return variable(*GEMINI_KEYS) or None
     return None
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from anyio_events import (
     AssistantMessage,
+    Citation,
     Context,
     FileContent,
     Search,
@@ -24,6 +25,7 @@ from anyio_events import (
 from anyio_events.agent import Agent, tool
 from anyio_events.testing import LoopbackServer
 from anyio_events_providers.anthropic import BASH, TEXT_EDITOR, AnthropicOptions
+from tests.wires.histories import TOOL
 from tests.wires.support import decode, exchange, load_recording, recordings
 
 from .support import API, END, MODEL, call, checked_body, delta, ending, model, opening, reply, sse, start, stop, text
@@ -92,10 +94,45 @@ async def test_a_documents_citation_goes_back_while_its_index_holds(files, goes_
     assert (await contents(*history))[-2] == [words("It") | ({"citations": [PAGES]} if goes_back else {})]
 
 
-@pytest.mark.parametrize("settings", [{"output_type": int}, {"options": AnthropicOptions(citations=False)}])
-async def test_citations_are_off_beside_an_enforced_schema_or_on_request(settings):
-    body = await checked_body(MODEL, [UserMessage([NOTES, PDF]), await decode(MODEL, CITING_PAGES), "Next"], **settings)
-    assert "citations" not in json.dumps(body)
+@pytest.mark.parametrize(
+    ("quirks", "settings"),
+    [
+        ({}, {"output_type": int}),
+        ({"native_output_schema": False}, {"output_type": int}),
+        ({}, {"tool_choice": "required"}),
+        ({"forced_tool_choice": False}, {"tool_choice": "lookup"}),
+        ({}, {"options": AnthropicOptions(citations=False)}),
+    ],
+)
+async def test_citations_are_off_where_json_is_wanted_or_on_request(quirks, settings):
+    history = [UserMessage([NOTES, PDF]), await decode(MODEL, CITING_PAGES), "Next"]
+    assert "citations" not in json.dumps(
+        await checked_body(model(**quirks), Context(history, tools=[TOOL]), **settings)
+    )
+
+
+WHERE = {"cited_text": "Quoted", "document_index": 0, "document_title": "T", "file_id": None}
+BLOCKS = {"start_block_index": 0, "end_block_index": 1}
+
+
+@pytest.mark.parametrize(
+    ("fields", "url", "document", "pages"),
+    [
+        ({"type": "char_location", **WHERE, "start_char_index": 0, "end_char_index": 6}, None, 0, None),
+        ({"type": "content_block_location", **WHERE, **BLOCKS}, None, 0, None),
+        ({"type": "page_location", **WHERE, "start_page_number": 1, "end_page_number": 2}, None, 0, (1, 1)),
+        ({"type": "search_result_location", "source": "s", "search_result_index": 0, **BLOCKS}, "s", None, None),
+        ({"type": "web_search_result_location", "url": "u", "encrypted_index": "e"}, "u", None, None),
+    ],
+)
+async def test_each_of_the_sdks_kinds_of_citation_is_typed(fields, url, document, pages):
+    from anthropic.types import TextCitation
+    from pydantic import TypeAdapter
+
+    data = fields if document == 0 else {**fields, "title": "T", "cited_text": "Quoted"}
+    TypeAdapter(TextCitation).validate_python(data)
+    body = reply(start(0, "text"), delta(0, "citations_delta", citation=data), *text(0, "It")[1:])
+    assert (await decode(MODEL, body)).citations[0] == Citation(url, "T", "Quoted", None, None, document, pages, data)
 
 
 async def test_a_web_search_becomes_anthropics_own():

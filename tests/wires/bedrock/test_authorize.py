@@ -77,10 +77,28 @@ async def test_no_credentials_is_an_auth_failure_that_names_the_fixes(monkeypatc
     assert caught.value.failure.kind == "auth" and fix in str(caught.value)
 
 
-async def test_an_error_of_botocore_is_an_auth_failure(monkeypatch):
+@pytest.mark.parametrize("file", ["config", "credentials"])
+async def test_a_profiles_gateway_is_obeyed_without_botocore(monkeypatch, config, file):
+    monkeypatch.setitem(sys.modules, "botocore.session", None)
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    config.with_name(file).write_bytes(
+        b"\xef\xbb\xbf[default]\r\n\r\n# ours\r\nendpoint_url = https://gw.example/a%20b\r\n"
+    )
+    assert (await authorize(outgoing("key"))).base_url == "https://gw.example/a%20b"
+
+
+async def test_a_broken_settings_file_is_named_and_not_quoted(config):
+    config.write_text("aws_secret_access_key = hunter2")
+    with pytest.raises(ReplyError, match="config can't be read") as caught:
+        await authorize(outgoing("key"))
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("key", ["key", None])
+async def test_a_missing_profile_is_an_auth_failure(monkeypatch, key):
     monkeypatch.setenv("AWS_PROFILE", "absent")
     with pytest.raises(ReplyError, match="absent") as caught:
-        await authorize(outgoing("key"))
+        await authorize(outgoing(key))
     assert caught.value.failure.kind == "auth"
 
 

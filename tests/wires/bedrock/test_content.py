@@ -114,6 +114,40 @@ async def test_a_citation_is_typed_and_is_in_the_snapshots_as_it_arrives():
     assert (citation.title, citation.cited_text, citation.document, citation.pages) == ("a", "Quoted", 1, (3, 3))
 
 
+SPAN = {"documentIndex": 0, "start": 1, "end": 2}
+
+
+@pytest.mark.parametrize(
+    ("location", "url", "document", "goes_back"),
+    [
+        ({"documentChar": SPAN}, None, 0, True),
+        ({"documentChunk": SPAN}, None, 0, True),
+        ({"documentPage": SPAN}, None, 0, True),
+        ({"documentPage": {**SPAN, "documentIndex": 1}}, None, 1, False),
+        ({"searchResultLocation": {"searchResultIndex": 0, "start": 0, "end": 1}}, None, None, False),
+        ({"web": {"url": "https://x.example/", "domain": "x.example"}}, "https://x.example/", None, False),
+    ],
+)
+@pytest.mark.parametrize("turns_between", [0, 6])
+async def test_each_kind_of_citation_is_typed_and_goes_back_with_its_document(
+    location, url, document, goes_back, turns_between
+):
+    data = {"title": "a txt", "sourceContent": [{"text": "No"}, {"text": "tes"}], "location": location}
+    message = await decode(MODEL, reply(delta(0, citation=data), text(0, "It")))
+    [citation] = message.citations
+    assert (citation.url, citation.title, citation.cited_text, citation.document) == (url, "a txt", "Notes", document)
+
+    history = [UserMessage([NOTES, PDF]), *[AssistantMessage("So"), "And?"] * turns_between, message, "Next"]
+    cited = {"citationsContent": {"content": [{"text": "It"}], "citations": [data]}}
+    assert (await contents(model(**CLAUDE), *history))[-2] == [cited if goes_back else {"text": "It"}]
+
+
+@pytest.mark.parametrize("settings", [{"output_type": int}, {"tool_choice": "required"}])
+async def test_citations_are_off_where_json_is_wanted(settings):
+    sent = await contents(model(**CLAUDE, native_output_schema=False), UserMessage(PDF), **settings)
+    assert sent[0][0] == {"document": SENT_PDF}
+
+
 async def test_novas_grounding_is_a_search():
     searching = call(0, '{"query": "x"}', name="nova_grounding", type="server_tool_use")
     message = await decode(MODEL, reply(searching, start(1, toolResult={"toolUseId": "tooluse_1"}), stop(1)))
@@ -161,3 +195,11 @@ async def test_text_files_past_the_five_documents_allowed_go_as_text():
     [blocks] = await contents(model(**CLAUDE), UserMessage([NOTES] * 7))
     assert [next(iter(block)) for block in blocks] == ["document"] * 5 + ["text"] * 2
     assert "Notes" in blocks[-1]["text"]
+
+
+async def test_text_files_give_up_their_places_to_later_documents():
+    history = [each for _ in range(5) for each in (UserMessage([NOTES, "Look"]), AssistantMessage("So"))]
+    await contents(model(**CLAUDE), *history, "Go on")
+    sent = await contents(model(**CLAUDE), *history, UserMessage([PDF, PDF]))
+    formats = [block["document"]["format"] for blocks in sent for block in blocks if "document" in block]
+    assert formats == ["txt"] * 3 + ["pdf"] * 2
