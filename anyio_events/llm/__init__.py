@@ -38,7 +38,6 @@ from ._json import encode_json, encode_json_parts, parse_model_json, payload_par
 from ._messages import (
     AssistantMessage,
     Message,
-    StopReason,
     SystemMessage,
     ToolResultMessage,
     UserMessage,
@@ -89,7 +88,6 @@ __all__ = [
     "Secrets",
     "ServerItem",
     "StartEvent",
-    "StopReason",
     "SystemMessage",
     "TextContent",
     "TextDeltaEvent",

@@ -1,21 +1,34 @@
-"""Which files a model can be sent, and what is sent for the others."""
+"""Which files a model can be sent, and what is sent for the others.
+
+A file can't be sent if the model or the API doesn't take its type, its size or its form (bytes, a URL or an id), or if
+the request has no room for it. In the user's newest message, such a file fails the reply. Anywhere else it becomes a
+note, so that a conversation can always go on.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
-from typing import assert_never
+from itertools import chain
+from operator import attrgetter
+from typing import Any, TypeAlias, assert_never
 
 import attrs
 import msgspec
 
 from ._content import TextContent, UserContent
 from ._failures import ReplyError
-from ._files import FileContent, ImageContent, as_image, describe, image_type, unchecked_image
+from ._files import FileContent, ImageContent, as_image, describe, image_type, inline_size, unchecked_image
 from ._media import is_text
+from ._messages import Message
 from ._models import Model
 
 _NO_IMAGE = TextContent("[image left out: this model takes only text]")
+_MEDIA = frozenset({ImageContent, FileContent})
+_content = attrgetter("content")
+
+#: The index of a message in the history, and that of a block in the message.
+Place: TypeAlias = tuple[int, int]
 
 
 @attrs.frozen
@@ -78,11 +91,53 @@ class Attachments(msgspec.Struct, frozen=True):
                 else:
                     assert_never(block)
             except _Refused as why:
-                what = f"file {describe(block)}" if isinstance(block, FileContent) else "image"
                 if newest:
-                    raise ReplyError(f"the {what} can't be sent: {why}", "invalid_request") from None
-                blocks.append(TextContent(f"[{what} left out: {why}]"))
+                    raise ReplyError(f"the {_what(block)} can't be sent: {why}", "invalid_request") from None
+                blocks.append(_note(block, why))
         return tuple(blocks)
+
+    def without_room(self, messages: Sequence[Message], newest: int | None) -> frozenset[Place]:
+        """The oldest files, which must be left out for the rest to fit in one request.
+
+        Raises:
+            ReplyError: The files of the message at index ``newest`` don't fit even alone.
+        """
+        limit = self.max_bytes
+        # This runs at every turn, so a history without files has no loop in Python.
+        if not limit or _MEDIA.isdisjoint(map(type, chain.from_iterable(map(_content, messages)))):
+            return frozenset()
+        files = {
+            (index, position): block
+            for index, message in enumerate(messages)
+            for position, block in enumerate(message.content)
+            if isinstance(block, ImageContent | FileContent)
+        }
+        if sum(map(inline_size, files.values())) <= limit:
+            return frozenset()
+
+        sizes = {place: self._room_for(file, messages[place[0]].role == "toolResult") for place, file in files.items()}
+        if (needed := sum(size for place, size in sizes.items() if place[0] == newest)) > limit:
+            why = f"together they have {needed:,} bytes, and the limit for a request is {limit:,}"
+            raise ReplyError(f"the message's files can't be sent: {why}", "invalid_request")
+        excess = sum(sizes.values()) - limit
+        # Leaving out one more file changes the start of the prompt, which spoils the vendor's cache. So small files go
+        # in batches, of a quarter of the limit, and not one at each turn.
+        in_batches = excess + -excess % (limit // 4 or 1)
+        places, freed = set(), 0
+        for place, size in sizes.items():
+            if place[0] == newest or (freed >= excess and freed + size > in_batches):
+                break
+            if size:
+                places.add(place)
+                freed += size
+        return frozenset(places)
+
+    def _room_for(self, block: ImageContent | FileContent, in_result: bool) -> int:
+        """Text files don't count, since the context window limits those long before the size of the request does."""
+        if isinstance(block, FileContent) and is_text(block.mime_type):
+            return 0
+        [sent] = self.sendable([block], in_result=in_result)
+        return 0 if isinstance(sent, TextContent) else inline_size(sent)
 
     def _image(self, image: ImageContent) -> ImageContent:
         try:
@@ -90,7 +145,8 @@ class Attachments(msgspec.Struct, frozen=True):
         except ValueError as error:
             raise _Refused(error) from None
         rule = next(iter(self._rules_for(mime_type)), None)
-        _check_size(len(image.data) // 4 * 3 - image.data[-2:].count("="), rule.max_bytes if rule else None)
+        _check_size(inline_size(image), self.max_bytes)
+        _check_size(inline_size(image), rule.max_bytes if rule else None)
         return image if mime_type == image.mime_type else unchecked_image(image.data, mime_type)
 
     def _file(self, file: FileContent, in_result: bool) -> UserContent:
@@ -132,6 +188,25 @@ class Attachments(msgspec.Struct, frozen=True):
 
     def _rules_for(self, mime_type: str) -> list[FileRule]:
         return [rule for rule in self.rules if fnmatchcase(mime_type, rule.types)]
+
+
+def with_notes(message: Message, index: int, places: Collection[Place]) -> Message:
+    """The message at ``index``, with a note for each of its files that the request has no room for."""
+    if not any((index, position) in places for position in range(len(message.content))):
+        return message
+    content: Any = [
+        _note(block, "the request has room only for newer files") if (index, position) in places else block
+        for position, block in enumerate(message.content)
+    ]
+    return attrs.evolve(message, content=content)
+
+
+def _what(block: object) -> str:
+    return f"file {describe(block)}" if isinstance(block, FileContent) else "image"
+
+
+def _note(block: object, why: object) -> TextContent:
+    return TextContent(f"[{_what(block)} left out: {why}]")
 
 
 def _text_file(file: FileContent, rule: FileRule | None) -> UserContent:

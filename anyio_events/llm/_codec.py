@@ -14,7 +14,8 @@ from __future__ import annotations
 import codecs
 import dataclasses
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set, ValuesView
 from functools import cache, reduce
 from types import NoneType, UnionType
 from typing import Any, ClassVar, TypeVar, Union, get_args, get_origin, get_type_hints, overload
@@ -103,7 +104,7 @@ class Writing:
         for kind in type(value).__mro__:
             if kind in _WRITERS:
                 return _WRITERS[kind](value, self)
-        if isinstance(value, list | tuple | Set):
+        if isinstance(value, list | tuple | Set | deque | ValuesView):
             return [self(item) for item in value]
         if isinstance(value, Mapping):
             return {name if isinstance(name, str) else str(name): self(item) for name, item in value.items()}
@@ -232,6 +233,8 @@ def from_json(data: object, type: Any, *, skip_unknown: bool = False) -> Any:
         raise TypeError(f"from_json reads a Context, messages, events, their parts, or a list of those; not {type!r}")
     if isinstance(data, str):
         data = valid_text(data).encode()
+    elif isinstance(data, bytes | bytearray | memoryview):
+        data = _checked_utf8(bytes(data))
     if isinstance(data, bytes):
         data = data.removeprefix(codecs.BOM_UTF8)
     try:
@@ -240,6 +243,16 @@ def from_json(data: object, type: Any, *, skip_unknown: bool = False) -> Any:
         if not skip_unknown:
             raise
     return _read_json(_known_blocks(_parse(data) if isinstance(data, bytes) else data), type)
+
+
+def _checked_utf8(data: bytes) -> bytes:
+    """The parser puts U+FFFD for what isn't UTF-8, which suits a vendor's stream. Stored text must not change."""
+    try:
+        if not data.isascii():
+            data.decode()
+    except UnicodeDecodeError as error:
+        raise ValueError(f"the JSON isn't UTF-8 text, at byte {error.start}; save it as UTF-8") from None
+    return data
 
 
 def _read_json(data: object, hint: Any) -> Any:
@@ -308,6 +321,8 @@ def _read(data: Any, hint: Any) -> Any:
     if origin in (list, tuple, Sequence) and _is_known(hint):
         items = [_read(item, get_args(hint)[0]) for item in msgspec.convert(data, list)]
         return tuple(items) if origin is tuple else items
+    if origin in (dict, Mapping) and _is_known(hint):
+        return {name: _read(item, get_args(hint)[1]) for name, item in msgspec.convert(data, dict).items()}
     if hint in (Any, object) or isinstance(hint, TypeVar) or getattr(hint, "_is_protocol", False):
         return data  # An application's own class can't be made again, so it stays as JSON.
     return msgspec.convert(data, hint)

@@ -13,8 +13,8 @@ from ._tools import Tool, WebSearch
 _MESSAGES = frozenset(get_args(Message))
 
 
-def _messages(messages: str | Iterable[Message | str]) -> tuple[Message, ...]:
-    items = (messages,) if isinstance(messages, str) else tuple(messages)
+def _messages(messages: Message | str | Iterable[Message | str]) -> tuple[Message, ...]:
+    items = tuple(messages) if isinstance(messages, Iterable) and not isinstance(messages, str) else (messages,)
     if _MESSAGES.issuperset(map(type, items)):  # This runs at every turn, so the usual case has no loop in Python.
         return items  # type: ignore[return-value]
     for message in items:
@@ -26,6 +26,8 @@ def _messages(messages: str | Iterable[Message | str]) -> tuple[Message, ...]:
 
 
 def _tools(tools: Iterable[Tool | WebSearch]) -> tuple[Tool | WebSearch, ...]:
+    if not isinstance(tools, Iterable):
+        raise TypeError(f"tools must be a list, not {type(tools).__name__}")
     result = tuple(tools)
     others = [tool for tool in result if not isinstance(tool, Tool)]
     for tool in others:

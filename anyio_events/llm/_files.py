@@ -13,15 +13,23 @@ import attrs
 
 from ._frozen import replaced
 from ._json import Encoded, encode_json, valid_text
-from ._media import COMMON_IMAGES, HEAD_BYTES, plain_type, type_of_bytes, type_of_file, type_of_name
+from ._media import COMMON_IMAGES, HEAD_BYTES, plain_type, stated_type, type_of_bytes, type_of_file, type_of_name
+from ._secrets import safe_url
 
 _SLICE = 1 << 20
 _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 
+def _to_base64(data: bytes | bytearray | memoryview) -> bytes:
+    # The standard library takes twice as long, and lets no other thread run meanwhile.
+    import pybase64
+
+    return pybase64.b64encode(data)
+
+
 def _image_data(data: str | bytes) -> str:
     if isinstance(data, bytes | bytearray | memoryview):
-        return base64.b64encode(data).decode()
+        return _to_base64(data).decode()
     if not isinstance(data, str):
         raise TypeError(f"ImageContent takes bytes or base64, not {type(data).__name__}; FileContent takes a Path")
     return data
@@ -44,7 +52,16 @@ class ImageContent:
     mime_type: str
 
     def __attrs_post_init__(self) -> None:
+        if not isinstance(self.mime_type, str):
+            raise TypeError(f"mime_type must be a str, such as 'image/png', not {type(self.mime_type).__name__}")
         image_type(self)
+
+
+def inline_size(block: ImageContent | FileContent) -> int:
+    """How many bytes of it would be in a request, before they are encoded."""
+    if isinstance(block, FileContent):
+        return block.size or 0
+    return len(block.data) // 4 * 3 - block.data[-2:].count("=")
 
 
 def image_type(image: ImageContent) -> str:
@@ -56,7 +73,7 @@ def image_type(image: ImageContent) -> str:
     found = type_of_bytes(base64.urlsafe_b64decode(start + "A" * (-len(start) % 4))) or ""
     if found in COMMON_IMAGES:
         return found
-    kind = found if found.startswith(("application/pdf", "audio/")) else plain_type(image.mime_type)
+    kind = found if found.startswith(("application/pdf", "audio/", "video/")) else plain_type(image.mime_type)
     if not kind.startswith("image/"):
         raise ValueError(f"ImageContent is only for images, and this is {kind!r}; use FileContent")
     return kind
@@ -70,8 +87,8 @@ class FileContent:
 
         UserMessage([FileContent(Path("report.pdf")), "Summarise this."])
 
-    The file is read and encoded here, once, so make a very large one in a thread. A URL is passed on to the vendor,
-    and is never fetched by this library.
+    The file is read and encoded here, once, so a server should make a very large one in a thread. A URL is passed on
+    to the vendor, and is never fetched by this library.
 
     Args:
         source: Bytes, a ``Path``, or an http or https URL.
@@ -86,13 +103,15 @@ class FileContent:
         provider: The vendor that ``file_id`` belongs to.
 
     Raises:
-        ValueError: A ``str`` is not such a URL, or nothing tells the type of what is at the URL.
+        ValueError: A ``str`` is not such a URL, ``mime_type`` is not a MIME type, or nothing tells the type of what is
+            at the URL.
+        OSError: The ``Path`` can't be read.
     """
 
     type: ClassVar[Literal["file"]] = "file"
     mime_type: str
     name: str | None
-    url: str | None = attrs.field(repr=lambda url: repr(url and url.partition("?")[0]))  # a query may be a signature
+    url: str | None = attrs.field(repr=lambda url: repr(url and safe_url(url)))
     file_id: str | None
     provider: str | None
     # Only the encoded form is kept, since every request and every store needs that one.
@@ -101,7 +120,9 @@ class FileContent:
     def __init__(
         self, source: bytes | os.PathLike[str] | str, mime_type: str | None = None, name: str | None = None
     ) -> None:
+        mime_type, name = stated_type(mime_type), _name(name)
         if isinstance(source, str):
+            source = valid_text(source.strip())
             address = urlsplit(source)
             if address.scheme not in ("http", "https") or not address.hostname:
                 raise ValueError("a str must be an http or https URL; give a file as a Path, and text as bytes")
@@ -113,12 +134,14 @@ class FileContent:
             source = Path(source).read_bytes()
         if not isinstance(source, bytes | bytearray | memoryview):
             raise TypeError(f"source must be bytes, a Path or a URL, not {type(source).__name__}")
-        mime_type = mime_type or type_of_file(bytes(source[:HEAD_BYTES]), name)
-        self._fill(mime_type, name, encoded=base64.b64encode(source))
+        self._fill(type_of_file(bytes(source[:HEAD_BYTES]), name, mime_type), name, encoded=_to_base64(source))
 
     @classmethod
     def from_base64(cls, text: str | bytes, mime_type: str | None = None, name: str | None = None) -> Self:
         """A file whose bytes are in base64 already. Raises ``ValueError`` if ``text`` isn't that."""
+        if not isinstance(text, str | bytes):
+            raise TypeError(f"base64 must be a str or bytes, not {type(text).__name__}")
+        mime_type, name = stated_type(mime_type), _name(name)
         encoded = text if isinstance(text, bytes) else text.encode("ascii", "replace")
         # In slices, since translate() allocates its whole input's length, and no other thread runs meanwhile.
         others = b"".join(encoded[at : at + _SLICE].translate(None, _ALPHABET) for at in range(0, len(encoded), _SLICE))
@@ -128,12 +151,15 @@ class FileContent:
             return cls(base64.b64decode(bare + b"=" * (-len(bare) % 4), b"-_", validate=True), mime_type, name)
         file = cls.__new__(cls)
         head = base64.b64decode(encoded[: HEAD_BYTES // 3 * 4])
-        file._fill(mime_type or type_of_file(head, name), name, encoded=encoded)
+        file._fill(type_of_file(head, name, mime_type), name, encoded=encoded)
         return file
 
     @classmethod
     def from_id(cls, file_id: str, provider: str, mime_type: str | None = None, name: str | None = None) -> Self:
         """A file that you have uploaded to the vendor ``provider``, such as ``openai``. No other vendor is sent it."""
+        if not (isinstance(file_id, str) and isinstance(provider, str) and file_id):
+            raise ValueError("give the file's id and the name of its vendor, each as a str")
+        mime_type, name = stated_type(mime_type), _name(name)
         file = cls.__new__(cls)
         file._fill(mime_type or type_of_name(name), name, file_id=file_id, provider=provider)
         return file
@@ -150,7 +176,7 @@ class FileContent:
     ) -> None:
         if not mime_type:
             raise ValueError("the file's type can't be told from its name; give mime_type, such as 'application/pdf'")
-        self.__attrs_init__(plain_type(mime_type), valid_text(name) if name else None, url, file_id, provider, encoded)
+        self.__attrs_init__(mime_type, _name(name), url, file_id, provider, encoded)
 
     @property
     def size(self) -> int | None:
@@ -179,6 +205,12 @@ class FileContent:
         if self._base64 is None:
             raise ValueError("this file is given by a URL or an id, so its bytes aren't here")
         return self._base64
+
+
+def _name(name: object) -> str | None:
+    if not isinstance(name, str | None):
+        raise TypeError(f"name must be a str, not {type(name).__name__}")
+    return valid_text(name) if name else None
 
 
 def unchecked_image(data: str, mime_type: str) -> ImageContent:

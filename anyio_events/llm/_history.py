@@ -1,7 +1,8 @@
 """Turns any history into one that a given model accepts.
 
 A turn's repair depends only on what came before it and on its own results, so a growing conversation keeps the
-same prefix, as prompt caches and bound signatures need.
+same prefix, as prompt caches and bound signatures need. The one exception is when its files outgrow the request: the
+oldest then become notes.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from typing import TypeAlias
 import attrs
 import msgspec
 
-from ._attachments import Attachments, FileRule
+from ._attachments import Attachments, FileRule, Place, with_notes
 from ._content import ServerItem, TextContent, ThinkingContent, ToolCall, UserContent
 from ._context import Context
 from ._frozen import replaced
@@ -62,17 +63,21 @@ class RepairRules(msgspec.Struct, frozen=True):
         attachments: The files that it takes.
         odd_names: The declared tools whose names most APIs would refuse. Calls of them keep their names.
         call_ids: The pattern of the ids of calls.
+        without_room: The files that the request has no room for.
     """
 
     origin: tuple[str, str, str]
     attachments: Attachments
     odd_names: frozenset[str]
     call_ids: str
+    without_room: frozenset[Place]
 
     @classmethod
     def of(cls, context: Context, model: Model, call_ids: str, files: Sequence[FileRule]) -> RepairRules:
         odd_names = frozenset([tool.name for tool in context.tools if not TOOL_NAME.fullmatch(tool.name)])
-        return cls((model.api, model.provider, model.id), Attachments.of(model, files), odd_names, call_ids)
+        attachments = Attachments.of(model, files)
+        without_room = attachments.without_room(context.messages, _newest(context.messages))
+        return cls((model.api, model.provider, model.id), attachments, odd_names, call_ids, without_room)
 
 
 def _newest(messages: Sequence[Message]) -> int | None:
@@ -104,11 +109,15 @@ class Repair:
         self._call_ids = re.compile(rules.call_ids)
         self._used: set[str] = set()
         self._remapped: dict[str, int] = {}
+        self._next_index = 0  # in the whole history
 
     def copy(self) -> Repair:
         return replaced(self, _used=self._used.copy(), _remapped=self._remapped.copy())
 
     def turns(self, messages: Sequence[Message], *, ends_history: bool) -> list[Turn]:
+        if places := self._rules.without_room:
+            messages = [with_notes(each, index, places) for index, each in enumerate(messages, self._next_index)]
+        self._next_index += len(messages)
         turns: list[Turn] = []
         results = _results_by_reply(messages)
         newest = _newest(messages) if ends_history else None

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from itertools import groupby
+from pathlib import PurePath
 from typing import Any, TypeVar
 
 import jiter
@@ -57,6 +58,13 @@ def _plain(value: object) -> object:
         raise _HoldsEncoded
     if isinstance(value, Mapping):
         return dict(value)
+    # msgspec refuses subclasses of these, such as numpy's float64 and markupsafe's Markup.
+    if isinstance(value, float | int):
+        return float(value) if isinstance(value, float) else int(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, PurePath):
+        return str(value)
     raise TypeError(f"a value of type {type(value).__name__} can't be written as JSON")
 
 
@@ -88,8 +96,9 @@ def encode_json_parts(value: object) -> list[bytes]:
         aside.clear()
         mark = os.urandom(16).hex()
         plain = msgspec.to_builtins(value, enc_hook=lambda item: set_aside(item, mark))
-        text = valid_text(json.dumps(plain, ensure_ascii=False, separators=(",", ":")))
-        between = text.encode().split(f'"{mark}"'.encode())
+        # Only ``json`` takes a lone surrogate. It writes NaN, which is no JSON, so msgspec has the last word.
+        repaired = json.loads(valid_text(json.dumps(plain, ensure_ascii=False)))
+        between = _encode(repaired).split(f'"{mark}"'.encode())
     if not aside:
         return between
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
 
@@ -12,6 +13,8 @@ HEAD_BYTES = 3072
 #: The images that every API with vision takes.
 COMMON_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
+_MIME_TYPE = r"(?a)[\w!#$&^.+-]+/[\w!#$&^.+-]+"
+_UNKNOWN = "application/octet-stream"
 # The libraries and browsers have several names for some types. The values are the ones that vendors take.
 _SPELLINGS = {
     "application/ogg": "audio/ogg",
@@ -36,8 +39,6 @@ _EXTENSIONS = {
     ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
 _TEXT_ENDINGS = ("/json", "+json", "/xml", "+xml", "/yaml", "/x-yaml", "/toml", "/javascript", "/sql", "/x-sh")
-# Their signatures are letters, so their first bytes may look like text.
-_LOOKS_LIKE_TEXT = ("application/pdf", "image/gif")
 # The first bytes of these tell only the container (zip, OLE, MP4, WebM), which many types share.
 _CONTAINERS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1aE\xdf\xa3")
 
@@ -46,6 +47,15 @@ def plain_type(mime_type: str) -> str:
     """A MIME type without its parameters, as vendors spell it."""
     bare = mime_type.partition(";")[0].strip().lower()
     return _SPELLINGS.get(bare, bare)
+
+
+def stated_type(mime_type: object) -> str | None:
+    """The type that a caller gave, if any. Raises ``ValueError`` for anything else, such as a file's name."""
+    if mime_type in (None, ""):
+        return None
+    if isinstance(mime_type, str) and re.fullmatch(_MIME_TYPE, plain := plain_type(mime_type)):
+        return plain
+    raise ValueError(f"mime_type must be like 'application/pdf', not {mime_type!r:.80}; a file's name goes in name=")
 
 
 def is_text(mime_type: str) -> bool:
@@ -78,14 +88,21 @@ def type_of_bytes(head: bytes) -> str | None:
     return next((plain_type(match.mime_type) for match in matches if match.mime_type and match.offset >= 0), None)
 
 
-def type_of_file(head: bytes, name: str | None) -> str:
-    """The bytes decide. The name tells which kind of text it is, or what a container holds."""
+def type_of_file(head: bytes, name: str | None, stated: str | None) -> str:
+    """The stated type, or else what the bytes show. The name tells the kind of text, or what a container holds."""
+    if stated is not None and stated != _UNKNOWN:  # Browsers and object stores say that of files they don't know.
+        return stated
     by_bytes, by_name = type_of_bytes(head), type_of_name(name)
-    if by_bytes not in _LOOKS_LIKE_TEXT and _is_utf8(head):
+    # A PDF's signature may be anywhere in its first kilobyte.
+    before, signature, _ = head[:1024].partition(b"%PDF-")
+    if signature and (by_name == "application/pdf" or not before.strip(codecs.BOM_UTF8 + b" \t\r\n")):
+        return "application/pdf"
+    # A GIF's signature is letters, so a very short one may look like text.
+    if _is_utf8(head) and (by_bytes != "image/gif" or is_text(by_name or "")):
         return by_name if by_name and is_text(by_name) else "text/plain"
     if by_name and (head.startswith(_CONTAINERS) or (head[4:8] == b"ftyp" and by_name.startswith("audio/"))):
         return by_name
-    return by_bytes or by_name or "application/octet-stream"
+    return by_bytes or by_name or _UNKNOWN
 
 
 def _is_utf8(head: bytes) -> bool:

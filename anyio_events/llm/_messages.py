@@ -29,6 +29,7 @@ from ._usage import Usage
 StopReason: TypeAlias = Literal["stop", "length", "toolUse", "error", "aborted"]
 Unfinished: TypeAlias = Literal["paused", "no_call"]
 
+_ONE_ITEM = (str, bytes, bytearray, Mapping)  # These can be iterated over, but are not lists of blocks.
 _OPENING_FENCE = re.compile(r"\s*+(?:```++|~~~++)[a-zA-Z0-9]*+")
 
 
@@ -40,7 +41,7 @@ def now() -> int:
 def _blocks(content: Any, allowed: tuple[type, ...]) -> tuple[Any, ...]:
     if type(content) is str:
         return (TextContent(content),)
-    many = type(content) in (tuple, list) or (isinstance(content, Iterable) and not isinstance(content, str | Mapping))
+    many = type(content) in (tuple, list) or (isinstance(content, Iterable) and not isinstance(content, _ONE_ITEM))
     items = content if many else [content]
     blocks = tuple([TextContent(item) if isinstance(item, str) else item for item in items])
     for block in blocks:

@@ -48,7 +48,7 @@ class Model:
         quirks: How it differs from its API's plain behaviour. These override its vendor's.
         files: The types of file that it takes besides images and text, such as ``application/pdf`` or ``audio/*``.
             None leaves it to the API.
-        max_file_bytes: The size of the largest file that it takes in a request.
+        max_file_bytes: How many bytes of files and images it takes in one request, all together.
     """
 
     id: str

@@ -78,7 +78,7 @@ class Request:
         Two user turns, or two assistant turns, may follow each other, and either may be first.
 
         Raises:
-            ReplyError: The user's newest message has a file that can't be sent.
+            ReplyError: The user's newest message has a file that can't be sent, or more than fit in a request.
         """
         rules = RepairRules.of(self.context, self.model, call_ids, files)
         return Repair(rules).turns(self.context.messages, ends_history=True)

@@ -5,7 +5,8 @@ as encoded JSON, and is used again while all of these hold:
 
 - the history starts with the very same message objects;
 - the wire's function, its arguments and the rules of the repair are equal;
-- the dicts inside those messages, which ``frozen`` can't protect, still equal the copies that were taken.
+- the dicts inside those messages, which ``frozen`` can't protect, still have the same JSON. (``==`` wouldn't do, since
+  it takes 1 for True.)
 
 A kept part refers to its messages weakly. It is filed under its *anchor*, the message that follows it, and goes when
 that message does or when a longer part takes its place. So a conversation has at most one, and only while it is alive.
@@ -55,7 +56,7 @@ class _Kept(msgspec.Struct, frozen=True):
     key: object
     messages: tuple[weakref.ref[Message], ...]  # those that were written, and then the anchor
     mutable: list[Any]
-    copies: list[Any]
+    mutable_json: bytes
     repair: Repair
     seen: frozenset[Any]
     items: Encoded  # without the brackets of their list
@@ -77,7 +78,7 @@ def written_history(
         start, cuts = 0, _cuts(messages, 0)
     if kept is None or not start:
         _histories.pop(anchor, None)
-        kept = _Kept(key, (), [], [], Repair(rules), frozenset(), Encoded())
+        kept = _Kept(key, (), [], b"[]", Repair(rules), frozenset(), Encoded())
 
     # Two stretches stay out of the kept part, for the wire's cache marks.
     if len(cuts) > 3:
@@ -100,7 +101,7 @@ def _still_holds(kept: _Kept, key: object, messages: Sequence[Message]) -> bool:
         len(messages) >= len(kept.messages)
         and all(map(is_, map(call, kept.messages), messages))
         and kept.key == key
-        and kept.mutable == kept.copies
+        and encode_json(kept.mutable) == kept.mutable_json
     )
 
 
@@ -140,13 +141,15 @@ def _extended(
 ) -> _Kept:
     new, repair, seen = messages[start:end], kept.repair.copy(), set(kept.seen)
     items = write(HistoryPart(repair.turns(new, ends_history=False), not start, False, seen), *args)
-    mutable = [part for message in new if message.role == "assistant" for part in _mutable_parts(message)]
+    mutable = kept.mutable + [
+        part for message in new if message.role == "assistant" for part in _mutable_parts(message)
+    ]
     anchor = id(messages[end])
     return _Kept(
         kept.key,
         kept.messages[:-1] + tuple(map(weakref.ref, messages[start : end + 1])),
-        kept.mutable + mutable,
-        kept.copies + msgspec.to_builtins(mutable, enc_hook=dict),  # It copies containers, and shares strings.
+        mutable,
+        encode_json(mutable),
         repair,
         frozenset(seen),
         _with_items(kept.items, items),

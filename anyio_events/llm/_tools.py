@@ -57,8 +57,11 @@ class UserLocation:
     timezone: str | None = None
 
 
-def _domains(domains: str | Iterable[str]) -> tuple[str, ...]:
-    return (domains,) if isinstance(domains, str) else tuple(domains)
+def _domains(domains: str | Iterable[str] | None) -> tuple[str, ...]:
+    result = (domains,) if isinstance(domains, str) else tuple(domains or ())
+    if not all(isinstance(domain, str) for domain in result):
+        raise TypeError("a domain must be a str, such as 'example.com'")
+    return result
 
 
 @attrs.frozen(kw_only=True)
@@ -88,5 +91,5 @@ class WebSearch:
             raise TypeError("location must be a UserLocation")
         if self.allowed_domains and self.blocked_domains:
             raise ValueError("give allowed_domains or blocked_domains, not both")
-        if self.max_uses is not None and self.max_uses < 1:
-            raise ValueError("max_uses must be 1 or more")
+        if self.max_uses is not None and (type(self.max_uses) is not int or self.max_uses < 1):
+            raise ValueError("max_uses must be a whole number, 1 or more")

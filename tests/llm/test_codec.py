@@ -3,7 +3,8 @@
 import dataclasses
 import datetime
 import json
-from pathlib import Path
+from collections import deque
+from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar, get_args
 
 import attrs
@@ -278,3 +279,26 @@ def test_a_log_that_stops_short_is_ended_with_all_that_came():
 def test_a_damaged_event_is_a_value_error(bad):
     with pytest.raises(ValueError):
         ReplyDecoder(AssistantMessage()).decode(bad)
+
+
+def test_details_that_are_almost_json_are_written_as_json():
+    class Text(str):
+        pass
+
+    class Number(float):
+        pass
+
+    details = [Text("a"), Number(1.5), PurePosixPath("a/b"), deque([1]), {0: 2}.values(), float("nan"), "\ud83d"]
+    saved = to_json(ToolResultMessage("id", "tool", "Done", details=details))
+    assert json.loads(saved)["details"] == ["a", 1.5, "a/b", [1], [2], None, "\ufffd"]
+
+
+def test_a_dict_of_histories_is_read_back():
+    chats = {"first": [UserMessage("Hi"), AssistantMessage("Hello")]}
+    assert from_json(bytearray(to_json(chats), "utf-8"), dict[str, list[Message]]) == chats
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_file_that_is_not_utf8_is_refused_and_not_misread(encoding):
+    with pytest.raises(ValueError, match="save it as UTF-8"):
+        from_json(to_json(Context("café")).encode(encoding), Context)

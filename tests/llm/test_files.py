@@ -41,6 +41,10 @@ ANY_PDF = FileRule("application/pdf", url=True, file_id=True)
     [
         (b"%PDF-1.7\n", None, "application/pdf"),
         (b"%PDF-1.7\n", "notes.txt", "application/pdf"),
+        (b"\xef\xbb\xbf\r\n%PDF-1.7\n", None, "application/pdf"),
+        (b"Notice: line 3\n%PDF-1.7\n", "a.pdf", "application/pdf"),
+        (b"A PDF starts with %PDF-1.7", None, "text/plain"),
+        (b"GIF89a is a format", "a.txt", "text/plain"),
         (PNG, "photo.jpg", "image/png"),
         (WAV, None, "audio/wav"),
         (b"ID3\3\0\0\0\0\0\0\xff\xfb", None, "audio/mpeg"),
@@ -58,6 +62,7 @@ ANY_PDF = FileRule("application/pdf", url=True, file_id=True)
 def test_the_type_comes_from_the_bytes_or_the_name(data, name, mime_type):
     file = FileContent(data, name=name)
     assert (file.mime_type, file.size, file.data) == (mime_type, len(data), data)
+    assert FileContent(data, "application/octet-stream", name) == file
     assert FileContent.from_base64(base64.b64encode(data).decode(), name=name) == file
     assert pickle.loads(pickle.dumps(file)) == file
 
@@ -67,9 +72,9 @@ def test_a_path_is_read_at_once_and_a_url_never(tmp_path):
     file = FileContent(path)
     path.unlink()
     assert file == PDF
-    linked = FileContent("https://example.com/my%20report.PDF?signature=secret")
+    linked = FileContent("https://me:secret@example.com/my%20report.PDF?signature=secret\n")
     assert (linked.mime_type, linked.name, linked.data) == ("application/pdf", "my report.PDF", None)
-    assert "secret" not in repr(linked)
+    assert "secret" not in repr(linked) and linked.url.endswith("=secret")
 
 
 @pytest.mark.parametrize(
@@ -79,6 +84,17 @@ def test_a_path_is_read_at_once_and_a_url_never(tmp_path):
         (lambda: FileContent("file:///tmp/a.pdf"), "http"),
         (lambda: FileContent("https://example.com/1706"), "mime_type"),
         (lambda: FileContent(3), "bytes"),
+        (lambda: FileContent(PDF.data, "report.pdf"), "name="),
+        (lambda: FileContent(PDF.data, 3), "mime_type"),
+        (lambda: FileContent(PDF.data, name=3), "name must be a str"),
+        (lambda: FileContent.from_id(None, "openai", "application/pdf"), "id"),
+        (lambda: FileContent.from_base64(None), "base64"),
+        (lambda: UserMessage(PDF.data), "got bytes"),
+        (lambda: Context(PDF), "UserMessage"),
+        (lambda: ImageContent(PNG, None), "mime_type"),
+        (lambda: ImageContent(b"\0\0\0\x18ftypmp42\0\0\0\0", "image/png"), "FileContent"),
+        (lambda: WebSearch(max_uses="3"), "max_uses"),
+        (lambda: Context("Hi", tools=WebSearch()), "list"),
         (lambda: FileContent.from_base64('AAA", "b": "AAAA'), "base64"),
         (lambda: ImageContent("https://example.com/a.png", "image/png"), "FileContent"),
         (lambda: ImageContent("data:image/png;base64,AAAA", "image/png"), "FileContent"),
@@ -148,6 +164,7 @@ def test_what_is_sent(file, rules, model, expected):
         (PDF, [ANY_PDF], {"max_file_bytes": 13}, "limit is 13"),
         (PDF, [FileRule("*", max_bytes=13)], {}, "limit is 13"),
         (ImageContent(PNG, "image/png"), [FileRule("image/*", inline=False, max_bytes=15)], {}, "limit is 15"),
+        (ImageContent(PNG, "image/png"), [], {"max_file_bytes": 15}, "limit is 15"),
         (FileContent(b"", "application/pdf"), [ANY_PDF], {}, "empty"),
         (FileContent(PNG), [], {"images": False}, "no images"),
         (FileContent("https://example.com/a.pdf"), [FileRule("*")], {}, "by URL"),
@@ -166,6 +183,38 @@ def test_a_file_that_cannot_go_fails_the_newest_message_and_is_a_note_elsewhere(
     later = [question, AssistantMessage([ToolCall("a", "f", {})]), ToolResultMessage("a", "f", file)]
     first, _, results = sent(later, *rules, **model)
     assert why in first.content[1].text and why in results.results[0].text
+
+
+def pdf(size):
+    return FileContent(b"%PDF-".ljust(size))
+
+
+@pytest.mark.parametrize(
+    ("files", "left_out"),
+    [
+        ([pdf(50), pdf(50)], []),
+        ([pdf(50), pdf(50), pdf(50)], [0]),
+        ([pdf(50), pdf(50), pdf(51)], [0, 1]),
+        ([ImageContent(PNG.ljust(60), "image/png"), FileContent(PNG.ljust(41))], [0]),
+        # What isn't sent as bytes takes no room, and is never left out for lack of it.
+        ([pdf(50), pdf(101), FileContent(WAV.ljust(90)), pdf(50)], []),
+        ([FileContent("https://example.com/a.pdf"), FileContent(b"text " * 9), pdf(60), pdf(60)], [2]),
+        # Small files go in batches.
+        ([pdf(10)] * 11, [0, 1]),
+        ([pdf(10)] * 12, [0, 1]),
+    ],
+)
+def test_the_oldest_files_become_notes_when_a_request_has_no_room_for_all(files, left_out):
+    turns = sent(map(UserMessage, files), ANY_PDF, max_file_bytes=100)
+    assert [index for index, turn in enumerate(turns) if "has room only" in repr(turn)] == left_out
+
+
+def test_files_of_the_newest_message_that_do_not_fit_together_fail_it():
+    question = UserMessage([pdf(60), pdf(60)])
+    with pytest.raises(ReplyError, match="together they have 120 bytes, and the limit for a request is 100"):
+        sent([question], ANY_PDF, max_file_bytes=100)
+    first, _ = sent([question, UserMessage("Go on")], ANY_PDF, max_file_bytes=100)
+    assert [type(block) for block in first.content] == [TextContent, FileContent]
 
 
 def test_a_rule_may_keep_files_out_of_results():

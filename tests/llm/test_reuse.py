@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anyio_events import AssistantMessage, Context, Model, ReplyError, Tool, ToolCall, ToolResultMessage, UserMessage
-from anyio_events.llm import FileContent, Request, _reuse, encode_json
+from anyio_events.llm import FileContent, FileRule, Request, _reuse, encode_json
 from anyio_events.provider import get_wire
 from tests.wires.histories import TOOL, histories
 from tests.wires.support import APIS, RECORDINGS, decode, load_recording, plain_model
@@ -55,10 +55,16 @@ def edit_in_place(messages):
     return messages
 
 
+def edit_to_an_equal_value(messages):
+    messages[1].content[0].arguments["n"][0] = False
+    return messages
+
+
 @pytest.mark.parametrize(
     "change",
     [
         edit_in_place,
+        edit_to_an_equal_value,
         lambda messages: [UserMessage("Stop"), *messages[1:]],
         lambda messages: messages[4:],
         lambda messages: messages[:-3],
@@ -78,6 +84,17 @@ def test_another_model_or_argument_gets_its_own_items():
     wire.check(messages, 2)
     wire.check(messages, 2, model=attrs.evolve(MODEL, id="other"))
     wire.check(messages, 2, model=attrs.evolve(MODEL, id="other"), call_ids=".+")
+
+
+def test_a_history_whose_files_outgrow_the_request_is_still_mostly_reused():
+    wire, messages, rewritten = Wire(), conversation(60), 0
+    messages[2::2] = [attrs.evolve(result, content=FileContent(b"%PDF-1.7")) for result in messages[2::2]]
+    model = attrs.evolve(MODEL, max_file_bytes=8 * 40)
+    for end in range(1, len(messages) + 1, 2):
+        wire.turns = 0
+        wire.check(messages[:end], model=model, files=[FileRule("*")])
+        rewritten += wire.turns > 7
+    assert rewritten == 2
 
 
 def test_a_conversation_has_one_kept_part_which_goes_with_it():
