@@ -9,11 +9,14 @@ Rules:
   forked child makes its own.
 - The thread is a daemon, and never keeps the process alive.
 - Whatever interrupts a wait, such as Ctrl-C, cancels the work and waits until it is gone, and only then goes on.
+- A block can be left where the loop can't answer: in a forked child, or by a generator that is collected as the
+  interpreter exits, or on the loop's own thread. Leaving then waits for nothing.
 """
 
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator
@@ -30,7 +33,7 @@ from anyio.lowlevel import EventLoopToken, current_token
 
 from .agent import Agent, AgentEvent, AgentMessage, Prompt
 from .client import Client, ContextLike, SimpleSettings, WireSettings
-from .core import DEFAULT_MAX_BUFFER, EventStream, OwnedTask
+from .core import DEFAULT_MAX_BUFFER, EventStream, Loop, OwnedTask
 from .llm import (
     AssistantMessage,
     AssistantMessageEvent,
@@ -59,6 +62,8 @@ TEvent = TypeVar("TEvent")
 TResult = TypeVar("TResult")
 TArguments = TypeVarTuple("TArguments")
 
+_EXITING = "anyio_events.sync can't be used while the interpreter exits"
+
 
 class _ContextArguments(TypedDict, total=False):
     system_prompt: str | None
@@ -83,22 +88,23 @@ class _Background:
 
     def __init__(self) -> None:
         self.client = Client()
-        started: Future[EventLoopToken] = Future()
+        started: Future[tuple[EventLoopToken, Loop]] = Future()
 
         async def serve() -> None:
-            started.set_result(current_token())
+            started.set_result((current_token(), Loop.current()))
             await anyio.sleep_forever()
 
-        self._thread = threading.Thread(target=anyio.run, args=(serve,), name="anyio_events.sync", daemon=True)
-        self._thread.start()
-        self._token = started.result()
+        threading.Thread(target=anyio.run, args=(serve,), name="anyio_events.sync", daemon=True).start()
+        self._token, self._loop = started.result()
 
     @classmethod
     def get(cls) -> _Background:
+        if sys.is_finalizing():
+            raise RuntimeError(_EXITING)
         with cls._lock:
             background = cls._current = cls._current or cls()
-        if threading.current_thread() is background._thread:
-            raise RuntimeError("hooks, listeners and async tools can't use anyio_events.sync; await the async API")
+        if reason := background.why_it_cannot_answer():
+            raise RuntimeError(reason)
         return background
 
     @classmethod
@@ -109,6 +115,21 @@ class _Background:
     def run(self, function: Callable[[], object]) -> None:
         """Call a quick function on the loop, with the caller's context variables."""
         from_thread.run_sync(function, token=self._token)
+
+    def run_soon(self, function: Callable[[], None]) -> None:
+        """Have the loop call ``function``, without waiting for that."""
+        if self is self._current:
+            self._loop.call_from_thread(function)
+
+    def why_it_cannot_answer(self) -> str | None:
+        """Why the current thread would wait for this loop for ever, if it would."""
+        if sys.is_finalizing():
+            return _EXITING
+        if self is not self._current:
+            return "this stream belongs to the process that forked this one; make a new one"
+        if threading.get_ident() == self._loop.thread:
+            return "hooks, listeners and async tools can't use anyio_events.sync; await the async API"
+        return None
 
 
 if hasattr(os, "register_at_fork"):
@@ -122,7 +143,10 @@ class _Job:
         self.over = False
         self._function = function
         self._task: OwnedTask | None = None
+        # Unlike threading.Event, these two are written in C, so Ctrl-C can't leave them half changed.
         self._news: SimpleQueue[None] = SimpleQueue()
+        self._running = threading.Lock()
+        self._running.acquire()
 
     def __enter__(self) -> Self:
         self.background = _Background.get()
@@ -135,15 +159,34 @@ class _Job:
 
     def __exit__(self, exc_type: object, exc: BaseException | None, tb: object) -> None:
         if not self.over:
-            self.background.run(self._cancel)
-            self.wait_until(lambda: False)
+            self.background.run_soon(self._cancel)
+            self.join_if_possible()
         if self._task is not None:
             self._task.report(exc)
+
+    def join(self) -> None:
+        """Wait until the job is over. Any number of threads may do so."""
+        if not self.over:
+            self._check_loop()
+            with self._running:
+                pass
+
+    def join_if_possible(self) -> None:
+        """:meth:`join`, for leaving a block, which must work even where the loop can't answer."""
+        if not self.background.why_it_cannot_answer():
+            self.join()
 
     def wait_until(self, condition: Callable[[], object]) -> None:
         """Wait until ``condition()`` holds, or the job is over. It is tested again after each :meth:`notify`."""
         while not (condition() or self.over):
+            self._check_loop()
             self._news.get()
+        if self.over:
+            self.notify()  # Another thread may be waiting too.
+
+    def _check_loop(self) -> None:
+        if reason := self.background.why_it_cannot_answer():
+            raise RuntimeError(reason)
 
     def notify(self) -> None:
         if self._news.empty():
@@ -154,13 +197,14 @@ class _Job:
         self._task.start()
 
     def _cancel(self) -> None:
-        if self._task is None:  # Ctrl-C came before the job was handed over.
-            self._finish()
-        else:
+        if self._task is not None:
             self._task.cancel()
+        elif not self.over:  # Ctrl-C came before the job was handed over.
+            self._finish()
 
     def _finish(self) -> None:
         self.over = True
+        self._running.release()
         self.notify()
 
 
@@ -199,7 +243,7 @@ class Stream(Generic[TEvent, TResult]):
     def __next__(self) -> TEvent:
         unread = self._unread
         if not unread:
-            self._wait_until(lambda: unread)
+            self._let_the_loop_go_on().wait_until(lambda: unread)
             if not unread:
                 raise StopIteration
         return unread.popleft()
@@ -208,7 +252,7 @@ class Stream(Generic[TEvent, TResult]):
         """Wait for the result. It takes no events from the reader."""
         self._wants_result = True
         try:
-            self._wait_until(lambda: False)
+            self._let_the_loop_go_on().join()
         finally:
             self._wants_result = False
         if not self._events.ended:  # It couldn't be entered, as when its agent is busy.
@@ -224,11 +268,12 @@ class Stream(Generic[TEvent, TResult]):
             raise RuntimeError("this stream starts when its block is entered: use 'with ... as events:' around this")
         return self._job
 
-    def _wait_until(self, condition: Callable[[], object]) -> None:
+    def _let_the_loop_go_on(self) -> _Job:
+        """Wake the job, if it is waiting for the reader, and return it."""
         job = self._entered()
-        if (caught_up := self._caught_up) is not None and not job.over:
-            job.background.run(caught_up.set)
-        job.wait_until(condition)
+        if (caught_up := self._caught_up) is not None:
+            job.background.run_soon(caught_up.set)
+        return job
 
     async def _forward(self) -> None:
         """Pass events to the other thread in batches, since waking a thread costs as much as dozens of them."""
@@ -331,7 +376,7 @@ def call(function: Callable[[*TArguments], Awaitable[T]], *arguments: *TArgument
         results.append(await function(*arguments))
 
     with _Job(run) as job:
-        job.wait_until(lambda: False)
+        job.join()
     return results[0]
 
 
@@ -360,5 +405,5 @@ def enter(manager: AbstractAsyncContextManager[T, Any]) -> Iterator[T]:
                 raised.append(error)
                 raise
             finally:
-                job.background.run(leave.set)
-                job.wait_until(lambda: False)
+                job.background.run_soon(leave.set)
+                job.join_if_possible()

@@ -184,3 +184,71 @@ def test_a_forked_worker_has_its_own_connection_and_no_thread_keeps_a_process_al
         ran = subprocess.run(command, capture_output=True, text=True, timeout=60)
         assert (ran.returncode, ran.stderr, ran.stdout.split()) == (0, "", ["parent", "child", "parent"])
         assert server.connections == 2
+
+
+LEFT_WHERE_THE_LOOP_CANNOT_ANSWER = """
+import gc, os, sys, warnings
+from anyio_events import Client, LimitedModel, sync
+from anyio_events.agent import Agent
+from anyio_events.testing import ScriptedModel, ScriptedReply
+
+warnings.filterwarnings("ignore", "This process .* is multi-threaded")
+endless = ScriptedReply("So far", hang=True)
+
+def suspended_in(block):
+    def generator():
+        with block:
+            yield
+    next(started := generator())
+    return started
+
+gc.disable()
+cycle = [suspended_in(collected := sync.stream(ScriptedModel(endless), "Hi")), suspended_in(sync.enter(Client()))]
+cycle.append(cycle)
+del cycle
+sync.complete(ScriptedModel(lambda _: str(gc.collect())), "Hi")
+print(collected.result().stop_reason, flush=True)
+
+limited = LimitedModel(ScriptedModel(endless, "child"), concurrency=1)
+with sync.stream(limited, "Hi") as inherited:
+    next(inherited.text_deltas())
+    child = os.fork()
+if child == 0:
+    print(sync.complete(limited, "Hi").text)
+    try:
+        inherited.result()
+    except RuntimeError as error:
+        print("forked" in str(error))
+    sys.exit()
+os.waitpid(child, 0)
+
+at_exit = [
+    suspended_in(sync.stream(ScriptedModel(endless), "Hi")),
+    suspended_in(sync.stream_prompt(Agent(ScriptedModel(endless)), "Hi")),
+    suspended_in(sync.enter(Client())),
+]
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows can't fork")
+def test_a_block_can_be_left_on_the_loops_thread_in_a_forked_child_and_at_exit():
+    command = [sys.executable, "-W", "error", "-c", LEFT_WHERE_THE_LOOP_CANNOT_ANSWER]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (ran.returncode, ran.stderr, ran.stdout.split()) == (0, "", ["aborted", "child", "True"])
+
+
+def test_leaving_the_block_wakes_every_thread_that_waits_for_the_stream():
+    read = threading.Event()
+
+    def read_all(events):
+        for event in events:
+            if event.partial.text == "So far":
+                read.set()
+        return event.type
+
+    with ThreadPoolExecutor(3) as pool:
+        with sync.stream(ScriptedModel(ScriptedReply("So far", hang=True)), "Hi") as events:
+            results = [pool.submit(events.result) for _ in range(2)]
+            last = pool.submit(read_all, events)
+            assert read.wait(30)
+        assert [last.result(30), *[result.result(30).text for result in results]] == ["error", "So far", "So far"]
