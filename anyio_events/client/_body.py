@@ -1,11 +1,35 @@
-"""Changes to a request's JSON after its wire has built it. None of them alters the objects that it is given."""
+"""A request after its wire has built it. No change to its JSON alters the objects that the wire gave."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..llm import ReplyError
+from ..llm import ReplyError, encode_json_parts
+
+ABSENT = object()
+
+
+class Body:
+    """What all attempts at a request have in common: the parts of a ``WireRequest``, and the JSON as bytes."""
+
+    def __init__(
+        self, path: str, headers: Mapping[str, str], json: dict[str, Any], optional: Mapping[str, str]
+    ) -> None:
+        self.path = path
+        self.headers = headers
+        self.json = json
+        self.optional = optional
+        self.parts: Sequence[bytes] = encode_json_parts(json)
+
+    def optional_fields(self) -> list[str]:
+        """The paths of the optional fields that the JSON has."""
+        return [path for path in self.optional if field_at(self.json, path) is not ABSENT]
+
+    def leave_out(self, path: str) -> None:
+        """Remove the field at the dotted ``path``."""
+        self.json = _without_field(self.json, path)
+        self.parts = encode_json_parts(self.json)
 
 
 def merged(ours: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
@@ -30,20 +54,20 @@ def _holds_a_list(value: object) -> bool:
     return isinstance(value, list | tuple) and bool(value)
 
 
-def has_field(body: Any, path: str) -> bool:
-    """Whether ``body`` has a field at the dotted ``path``."""
+def field_at(body: Any, path: str) -> object:
+    """The value at the dotted ``path``, or ``ABSENT``."""
     for name in path.split("."):
         if not isinstance(body, Mapping) or name not in body:
-            return False
+            return ABSENT
         body = body[name]
-    return True
+    return body
 
 
-def without_field(body: Mapping[str, Any], path: str) -> dict[str, Any]:
+def _without_field(body: Mapping[str, Any], path: str) -> dict[str, Any]:
     """``body`` without the field at the dotted ``path``, and without any object that this leaves empty."""
     name, _, rest = path.partition(".")
     result = dict(body)
-    if rest and (inner := without_field(body[name], rest)):
+    if rest and (inner := _without_field(body[name], rest)):
         result[name] = inner
     else:
         del result[name]

@@ -16,6 +16,7 @@ from ..llm import AssistantMessage, AssistantMessageEventStream, Context, Messag
 from ._call import RunningCall, Shared
 from ._exchange import Transport
 from ._question import Question, ask
+from ._refusals import Refusals
 from ._settings import AnySettings, SimpleSettings, WireSettings, check_settings
 
 if TYPE_CHECKING:
@@ -28,10 +29,13 @@ Tools: TypeAlias = Iterable[Tool | WebSearch] | None
 
 
 class Client:
-    """Streams replies, and reuses connections between them.
+    """Streams replies, and reuses connections between them::
 
-    Use it as ``async with Client() as client``, or keep it as a global and call :meth:`aclose` at the end. It can
-    serve several event loops, and never gives one a connection of another.
+        async with Client() as client:
+            message = await client.complete("openai/gpt-5.5", "Hello")
+
+    You can also keep it as a global, and call :meth:`aclose` at the end. It can serve several event loops, and never
+    gives one a connection of another.
 
     Args:
         http_client: Your own ``httpx.AsyncClient`` or ``httpx2.AsyncClient``, in place of our faster transport.
@@ -53,7 +57,8 @@ class Client:
             raise TypeError("ssl_context must be an ssl.SSLContext, such as ssl.create_default_context(cafile=...)")
         if connect_timeout is not None and not connect_timeout > 0:
             raise ValueError("connect_timeout must be a number of seconds above 0, or None")
-        self._http = Http(http_client, ssl_context=ssl_context, connect_timeout=connect_timeout)
+        http = Http(http_client, ssl_context=ssl_context, connect_timeout=connect_timeout)
+        self._transport = Transport(http, keep_alive=True, refusals=Refusals())
         self._streams: weakref.WeakSet[AssistantMessageEventStream] = weakref.WeakSet()
         self._lock = threading.Lock()
         self._closed = False
@@ -70,7 +75,7 @@ class Client:
             self._closed = True
             streams = list(self._streams)
         async with AsyncExitStack() as closing:
-            closing.push_async_callback(self._http.aclose)
+            closing.push_async_callback(self._transport.http.aclose)
             for events in streams:
                 events.abort()
                 closing.push_async_callback(events.aclose)
@@ -140,12 +145,12 @@ class Client:
         """Like :meth:`complete`, with ``reasoning=`` in place of ``options=``."""
         return await _complete(self, _question(model, context, system_prompt, tools, settings, SimpleSettings))
 
-    def _adopt(self, events: AssistantMessageEventStream) -> Http:
+    def _adopt(self, events: AssistantMessageEventStream) -> Transport:
         with self._lock:
             if self._closed:
                 raise RuntimeError("this Client is closed; make a new one")
             self._streams.add(events)
-        return self._http
+        return self._transport
 
 
 def stream(
@@ -243,9 +248,7 @@ def _open(
 ) -> AssistantMessageEventStream:
     model = question.request.model
     events = AssistantMessageEventStream()
-    transport = (
-        Transport(client._adopt(events), keep_alive=True) if client else Transport(Http(reuse=False), keep_alive=False)
-    )
+    transport = client._adopt(events) if client else Transport(Http(reuse=False), keep_alive=False, refusals=Refusals())
     shared = Shared(events, transport, AssistantMessage((), model.api, model.provider, model.id, stop_reason=None))
     call = RunningCall(question, shared)
     call.start_stream(terminal_only=terminal_only)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import anyio
 import attrs
@@ -22,16 +22,16 @@ from ..llm import (
     ReplyError,
     Secrets,
     encode_json,
-    encode_json_parts,
     request_id,
     safe_url,
 )
 from ._advice import about_the_key, about_the_path, check_address
-from ._body import has_field, merged, without_field
+from ._body import ABSENT, Body, field_at, merged
 from ._credentials import environment_headers, from_environment, read_key
 from ._providers import Outgoing, has_own_address
 from ._question import Question
 from ._reading import BodyReader, read_some
+from ._refusals import Refusals
 from ._settings import ResponseInfo
 from ._watchdog import Watchdog
 
@@ -43,10 +43,11 @@ _logger = logging.getLogger("anyio_events")
 
 
 class Transport(NamedTuple):
-    """How a reply's requests are sent, and whether their connections are worth keeping."""
+    """How a reply's requests are sent, whether their connections are worth keeping, and what servers have refused."""
 
     http: Http
     keep_alive: bool
+    refusals: Refusals
 
 
 class Exchange:
@@ -71,16 +72,16 @@ class Exchange:
         self._events = events
         self._secrets = secrets
         self._on_content = on_content
-        self._unsigned: Outgoing | None = None
-        self._json: dict[str, Any] = {}
-        self._optional: dict[str, str] = {}
+        self._body: Body | None = None
+        self._account: Hashable = None  # whom the latest request was sent to, and as whom
         self._error_body: bytes | None = None  # what the latest error came in, unless that was lost
 
     async def attempt(self, writer: MessageWriter, watchdog: Watchdog) -> None:
         """Write the reply to its end, or raise ``ReplyError``. The watchdog runs only while we wait for the server."""
-        self._unsigned = self._unsigned or await self._build()
+        body = self._body = self._body or await self._build()
+        refused: list[Hashable] = []
         while True:
-            outgoing = await self._sign(self._unsigned)
+            outgoing = await self._sign(body)
             await wait_while_caller_is_cancelled()
             self._error_body = None
             watchdog.resume()
@@ -90,64 +91,80 @@ class Exchange:
                 raise ReplyError(str(broken), Failure(broken.kind, None, broken.retryable)) from None
             except ReplyError as raised:
                 error = self._in_vendors_terms(raised)
-                field = None if writer.has_content else self._refused_field(error)
+                field = None if writer.has_content else self._refused_field(error, body)
                 if field is None:
                     raise error from None
+            finally:
+                if writer.has_content:  # So it was these fields that stood in the way.
+                    for refusal in refused:
+                        self._transport.refusals.add(refusal)
             watchdog.pause()
             model = self._question.request.model
             _logger.info("%s/%s refused %s; asking again without it", model.provider, model.id, field)
-            self._json = without_field(self._json, field)
-            self._unsigned = attrs.evolve(self._unsigned, body=encode_json_parts(self._json))
+            refused.append(self._refusal_of(field, body))
+            body.leave_out(field)
 
-    async def _build(self) -> Outgoing:
+    async def _build(self) -> Body:
         request, settings = self._question.request, self._question.settings
         if not self._wire.web_search and request.web_search is not None:
             text = f"{self._wire.api} has no web search; remove WebSearch() from the tools"
             raise ReplyError(text, "invalid_request")
         built = self._wire.build(request)
-        extra = settings.get("extra_body")
-        body = merged(built.body, extra) if extra else built.body
+        json, optional = built.body, built.optional
+        if extra := settings.get("extra_body"):
+            json = merged(json, extra)
+            optional = {path: words for path, words in optional.items() if field_at(extra, path) is ABSENT}
         if on_payload := settings.get("on_payload"):
             # A copy, since the body shares tool schemas and arguments with the caller's context.
-            body = msgspec.json.decode(encode_json(body))
-            replacement = await call_hook(on_payload, body)
-            body = replacement if isinstance(replacement, dict) else body
-        self._json = body
-        self._optional = {path: words for path, words in built.optional.items() if not has_field(extra, path)}
-        headers = {**_HEADERS, **built.headers, **environment_headers(self._vendor), **self._question.headers}
-        kept = {name: value for name, value in headers.items() if value is not None}
-        return Outgoing(None, built.path, kept, encode_json_parts(body), None)
+            json = msgspec.json.decode(encode_json(json))
+            replacement = await call_hook(on_payload, json)
+            json = replacement if isinstance(replacement, dict) else json
+        return Body(built.path, built.headers, json, optional)
 
-    async def _sign(self, outgoing: Outgoing) -> Outgoing:
+    async def _sign(self, body: Body) -> Outgoing:
         vendor, given = self._vendor, self._question.api_key
-        header = vendor.key_header or self._wire.key_header
-        headers = outgoing.headers
-        if given is not None:
-            key = await read_key(given) or None
-        elif any(value and (name == header or name in _KEY_HEADERS) for name, value in self._question.headers.items()):
-            key = None
-        else:
+        key = None if given is None else await read_key(given) or None
+
+        # The environment is read in one step, with no await, so that a gateway's key can't go to the vendor.
+        base_url = self._address()
+        chosen = {**environment_headers(vendor), **self._question.headers}
+        key_header = vendor.key_header or self._wire.key_header
+        if given is None and not _has_a_key(self._question.headers, key_header):
             key = from_environment(vendor.key_variables)
             if key is None and (token := from_environment(vendor.token_variables)):
-                headers = {"authorization": f"Bearer {token}", **headers}
-        if key is None and vendor.key_required and header not in headers and _KEY_HEADERS.isdisjoint(headers):
+                chosen["authorization"] = chosen.get("authorization") or f"Bearer {token}"
+        headers = {name: value for name, value in {**_HEADERS, **body.headers, **chosen}.items() if value is not None}
+        if key is None and vendor.key_required and key_header not in headers and _KEY_HEADERS.isdisjoint(headers):
             variables = " or ".join([*vendor.key_variables, *vendor.token_variables])
             raise ReplyError(f"no key for {vendor.name}: set {variables}, or pass api_key=", "auth")
-
-        # The address is read in the same step as the key, so that a gateway's key can't go to the vendor.
-        model = self._question.request.model
-        base_url = model.base_url if has_own_address(model) else vendor.complete(model).base_url
-        outgoing = Outgoing(base_url, outgoing.path, headers, outgoing.parts, key)
         self._secrets.add(key=key, url=base_url, headers=headers)
         check_address(base_url or "")
+
+        self._account = (base_url, key, *chosen.items())
+        if self._transport.refusals:
+            for field in body.optional_fields():
+                if self._refusal_of(field, body) in self._transport.refusals:
+                    body.leave_out(field)
+
+        outgoing = Outgoing(base_url, body.path, headers, body.parts, key)
         if vendor.authorize is not None:
             outgoing = await vendor.authorize(outgoing)
             self._secrets.add(key=outgoing.key, url=outgoing.base_url, headers=outgoing.headers)
             check_address(outgoing.base_url or "")
         if outgoing.key is None:
             return outgoing
-        value = f"Bearer {outgoing.key}" if header == "authorization" else outgoing.key
-        return Outgoing(outgoing.base_url, outgoing.path, {header: value, **outgoing.headers}, outgoing.parts, key)
+        value = f"Bearer {outgoing.key}" if key_header == "authorization" else outgoing.key
+        return Outgoing(outgoing.base_url, outgoing.path, {key_header: value, **outgoing.headers}, outgoing.parts, key)
+
+    def _address(self) -> str | None:
+        """The base URL that holds now. It follows the environment, as the environment's key does."""
+        question, model = self._question, self._question.request.model
+        base_url = model.base_url if has_own_address(model) else self._vendor.complete(model).base_url
+        if base_url != model.base_url and (question.api_key is not None or question.headers):
+            variables = " or ".join(self._vendor.base_url_variables)
+            text = f"{variables} changed after the request was made, and its key and headers were for the old address"
+            raise ReplyError(text, "invalid_request")
+        return base_url
 
     async def _send(self, outgoing: Outgoing, writer: MessageWriter, watchdog: Watchdog) -> None:
         reply = await self._transport.http.post(outgoing.url, outgoing.headers, outgoing.parts, watchdog.feed)
@@ -158,7 +175,7 @@ class Exchange:
                 with watchdog:
                     await call_hook(on_response, ResponseInfo(reply.status, reply.headers))
             if not 200 <= reply.status < 300:
-                raise await self._refusal(outgoing, reply, watchdog)
+                raise await self._error_of(outgoing, reply, watchdog)
             request = self._question.request
             reader = BodyReader(self._wire, request, writer, self._events, watchdog, self._on_content)
             try:
@@ -170,7 +187,7 @@ class Exchange:
         finally:
             await reply.aclose()
 
-    async def _refusal(self, outgoing: Outgoing, reply: Reply, watchdog: Watchdog) -> ReplyError:
+    async def _error_of(self, outgoing: Outgoing, reply: Reply, watchdog: Watchdog) -> ReplyError:
         if 300 <= reply.status < 400:
             target = safe_url(reply.headers.get("location", "nowhere"))
             text = f"HTTP {reply.status}: redirected to {target}; keys never follow redirects, so change base_url"
@@ -196,15 +213,20 @@ class Exchange:
             return error
         return ReplyError(str(error), attrs.evolve(failure, kind=kind, retryable=Failure(kind).retryable))
 
-    def _refused_field(self, error: ReplyError) -> str | None:
+    def _refused_field(self, error: ReplyError, body: Body) -> str | None:
         """The optional field that ``error`` is about, if there is one."""
         if error.failure is None or error.failure.kind != "invalid_request":
             return None
         said = (self._error_body or b"").decode(errors="replace")
-        for path, words in self._optional.items():
-            if has_field(self._json, path) and re.search(words, said, re.IGNORECASE):
-                return path
-        return None
+        return next((path for path in body.optional_fields() if re.search(body.optional[path], said, re.I)), None)
+
+    def _refusal_of(self, field: str, body: Body) -> Hashable:
+        """Names a refusal. It holds only for one account, model and value. Being a hash, it keeps no key."""
+        return hash((self._account, self._question.request.model.id, field, encode_json(field_at(body.json, field))))
+
+
+def _has_a_key(headers: Mapping[str, str | None], key_header: str) -> bool:
+    return any(value and (name == key_header or name in _KEY_HEADERS) for name, value in headers.items())
 
 
 async def _drain(reply: Reply, writer: MessageWriter) -> None:

@@ -137,7 +137,7 @@ class Vendor:
         classify: Knows the vendor's own error codes. It gets an error and the body or event that it came in (None if
             that was lost), and returns a better kind of failure, or None.
         files: The types of file that its models take, unless its catalogue says otherwise.
-        max_file_bytes: The largest file that they take, likewise.
+        max_file_bytes: How many bytes of files and images they take in one request, likewise.
     """
 
     name: str

@@ -24,6 +24,8 @@ class Question:
 
     Attributes:
         settings: All that hold for this model.
+        api_key: The key that the caller gave for this model, by its address or by its vendor.
+        headers: Those that the caller gave for this model, with lower-case names.
         route: The wire and the vendor, unless the model is an ``InProcessModel``.
         given: The settings that any inner model inherits.
         by_address: The settings that only models at a given address inherit.
@@ -31,19 +33,12 @@ class Question:
 
     request: Request
     settings: Mapping[str, Any]
+    api_key: ApiKey | None
+    headers: Mapping[str, str | None]
     schema: Schema | None
     route: tuple[Wire, Vendor] | None
     given: Mapping[str, Any]
     by_address: Mapping[Address, Mapping[str, Any]]
-
-    @property
-    def api_key(self) -> ApiKey | None:
-        key: ApiKey | None = self.settings.get("api_key")
-        return (self.settings.get("api_keys") or {}).get(self.request.model.provider) if key is None else key
-
-    @property
-    def headers(self) -> dict[str, str | None]:
-        return {name.lower(): value for name, value in (self.settings.get("headers") or {}).items()}
 
     def for_model(self, model: Model | str, context: Context | None, overrides: Mapping[str, Any]) -> Question:
         """The question for a model that this one forwards to."""
@@ -87,8 +82,7 @@ def _question(
         settings = {**model.default_settings, **settings}
     else:
         route, given = _route(model), {}
-        several = options if isinstance(options, list | tuple) else [options]
-        options = next((each for each in several if isinstance(each, route[0].options or ())), None)
+        options = None if options is None else _options_for(route[0], options)
     choice, reasoning, stop = settings.get("tool_choice"), settings.get("reasoning"), settings.get("stop")
     request = Request(
         model,
@@ -107,7 +101,16 @@ def _question(
     )
     if choice not in (None, "auto", "none", "required") and all(tool.name != choice for tool in request.context.tools):
         raise ValueError(f"tool_choice must be 'auto', 'none', 'required' or a tool of the context, not {choice!r}")
-    return Question(request, settings, schema, route, given, by_address)
+    key = settings.get("api_key")
+    if key is None and (keys := settings.get("api_keys")):
+        key = keys.get(model.provider)
+    headers = {name.lower(): value for name, value in (settings.get("headers") or {}).items()}
+    return Question(request, settings, key, headers, schema, route, given, by_address)
+
+
+def _options_for(wire: Wire, options: object) -> object:
+    several = options if isinstance(options, list | tuple) else [options]
+    return next((each for each in several if isinstance(each, wire.options or ())), None)
 
 
 def _route(model: Model) -> tuple[Wire, Vendor]:

@@ -192,12 +192,21 @@ class Transformer:
             for old, new in zip(original.content, written, strict=True)
         ]
         message = attrs.evolve(original, content=content)
-        if original.output is not None and message.text != original.text:
-            try:
-                message = attrs.evolve(message, output=_output(message, self._schema) if self._schema else None)
-            except ValueError as error:
-                return overruled(message, "error", f"after its transform, {error}", Failure("invalid_output"))
-        return with_message(ending, message)
+        was_invalid = original.failure is not None and original.failure.kind == "invalid_output"
+        if (original.output is None and not was_invalid) or message.text == original.text:
+            return with_message(ending, message)
+        # The output, or the error that tells why there is none, is of the old text, and may quote it.
+        if self._schema is None:
+            if was_invalid:
+                return overruled(message, "error", "the reply doesn't fit output_type", original.failure)
+            return with_message(ending, attrs.evolve(message, output=None))
+        try:
+            output = _output(message, self._schema)
+        except ValueError as error:
+            failure = Failure("invalid_output", request_id=message.request_id)
+            return overruled(message, "error", f"after its transform, {error}", failure)
+        valid = attrs.evolve(message, output=output, stop_reason="stop", error_message=None, failure=None)
+        return DoneEvent("stop", valid)
 
 
 def _changed(original: TextContent, text: str) -> TextContent:
@@ -225,6 +234,12 @@ def _blame_transform(error: Exception) -> ReplyError:
     return ReplyError(f"a transform raised {type(error).__name__}: {error}", "internal")
 
 
+def check_transform(transform: object) -> None:
+    """Refuse an instance where its class was meant."""
+    if not callable(transform):
+        raise TypeError("transform must make a new transform for each block: give its class, or a function")
+
+
 def transform_text(
     events: AssistantMessageEventStream, transform: Callable[[], TextTransform], *, output_type: Any = None
 ) -> AssistantMessageEventStream:
@@ -239,6 +254,7 @@ def transform_text(
         transform: Makes a :class:`TextTransform` for each block of text, as its class does.
         output_type: Reads ``output`` from the new text. Without it, a reply whose text has changed has no ``output``.
     """
+    check_transform(transform)
     schema = None if output_type is None else Schema.of(output_type)
     return _TransformedStream(events, transform, schema).running(_TransformedStream.pump)
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 
-import anyio
-
-from ..core import current_clock
+from ..core import Loop
 
 
 class Watchdog:
@@ -18,10 +16,11 @@ class Watchdog:
     """
 
     def __init__(self, seconds: float | None) -> None:
+        loop = Loop.current()
         self.seconds = math.inf if seconds is None else seconds
-        self.scope = anyio.CancelScope()
+        self.scope = loop.backend.create_cancel_scope()
         self._step = min(self.seconds / 16, 1.0)
-        self._now = current_clock()
+        self._now = loop.time
         self._pauses = 1
         self._good_until = math.inf  # Feeding changes nothing before this time.
 

@@ -12,7 +12,7 @@ from ..llm import AssistantMessage, Model, ReplyError
 from ._registry import resolve_model
 from ._seam import Call, InProcessModel, members
 from ._settings import AnySettings, check_settings
-from ._transforms import TextTransform
+from ._transforms import TextTransform, check_transform
 
 _logger = logging.getLogger("anyio_events")
 
@@ -101,8 +101,7 @@ class TransformedModel(WrapperModel):
     """
 
     def __init__(self, model: Model | str, transform: Callable[[], TextTransform]) -> None:
-        if not callable(transform):
-            raise TypeError("transform must make a new transform for each block: give its class, or a function")
+        check_transform(transform)
         super().__init__(model)
         self._transform = transform
 

@@ -19,7 +19,6 @@ import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 
-import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 
 from ._interrupts import uninterruptible
@@ -33,16 +32,17 @@ class Caller:
 
     Attributes:
         holding: Whether a producer is waiting to hear from a reader.
+        loop: The caller's event loop.
     """
 
     def __init__(self, loop: Loop) -> None:
         self.holding = False
         self._readers: list[Waiters] = []
         self._streams = 0
-        self._loop = loop
+        self.loop = loop
         self._held: Waiters = []
         self._is_being_cancelled: Callable[[], bool] | None = loop.watch_current_task()
-        self._deadline = anyio.current_effective_deadline()
+        self._deadline = loop.backend.current_effective_deadline()
 
     def add_stream(self, *readers: Waiters) -> None:
         """Count a stream of this block, whose ``readers`` are woken when a producer is held. A tee has several."""
@@ -59,38 +59,38 @@ class Caller:
     def adopt_current_task(self) -> None:
         """Call this in the producer. It and the tasks that it starts then answer to this caller."""
         # A context can be carried to another thread's event loop, whose tasks can't wait on ours.
-        thread = threading.get_ident()
-        _callers.set((*(caller for caller in _callers.get() if caller._loop.thread == thread), self))
+        outer = _callers.get()
+        _callers.set((*outer, self) if outer and outer[-1].loop.thread == self.loop.thread else (self,))
 
     def see_reader(self) -> None:
         """Call this in a reader, while :attr:`holding`. If it isn't cancelled, the producer goes on."""
-        self._is_being_cancelled = self._loop.watch_current_task()
-        self._deadline = anyio.current_effective_deadline()
+        self._is_being_cancelled = self.loop.watch_current_task()
+        self._deadline = self.loop.backend.current_effective_deadline()
         if not self._looks_cancelled():
             self._let_go()
 
     def _looks_cancelled(self) -> bool:
-        if self._is_being_cancelled is None or self._loop.thread != threading.get_ident():
+        if self._is_being_cancelled is None or self.loop.thread != threading.get_ident():
             return False
-        return self._deadline <= self._loop.time() or self._is_being_cancelled()
+        return self._deadline <= self.loop.time() or self._is_being_cancelled()
 
     def _let_go(self) -> None:
         self.holding = False
-        self._loop.wake(self._held)
+        self.loop.wake(self._held)
 
     async def _hold(self) -> None:
         self.holding = True
         for readers in self._readers:
-            self._loop.wake(readers)
-        await self._loop.wait(self._held)
+            self.loop.wake(readers)
+        await self.loop.wait(self._held)
 
 
 @uninterruptible
 async def wait_while_caller_is_cancelled() -> None:
     """Await this right before starting a request or a tool. If the work isn't wanted any more, it is cancelled here.
 
-    It costs about a microsecond, and doesn't yield, while no caller looks cancelled.
+    It doesn't yield while no caller looks cancelled.
     """
-    while doubtful := next((caller for caller in _callers.get() if caller._looks_cancelled()), None):
+    while doubtful := next(filter(Caller._looks_cancelled, _callers.get()), None):
         await doubtful._hold()
     await checkpoint_if_cancelled()

@@ -27,6 +27,7 @@ class _Receiver(MemoryObjectReceiveStream[T]):
 
 def open_channel() -> tuple[MemoryObjectSendStream[Any], MemoryObjectReceiveStream[Any]]:
     """A channel with no limit of its own, whose ends may be dropped without being closed."""
-    sender, receiver = anyio.create_memory_object_stream[Any](math.inf)
+    sender: MemoryObjectSendStream[Any]
+    sender, receiver = anyio.create_memory_object_stream(math.inf)
     with sender, receiver:
         return _Sender(sender._state), _Receiver(receiver._state)

@@ -28,16 +28,21 @@ _TASK_NAME = "anyio_events task"
 
 
 class Loop(ABC):
-    """The running event loop."""
+    """The running event loop.
+
+    Attributes:
+        backend: What anyio's functions call, once they have looked up the running loop. This saves the look-up.
+    """
 
     current_task: Callable[[], object]
     time: Callable[[], float]
 
     def __init__(self, token: EventLoopToken) -> None:
         self.thread = threading.get_ident()
-        self.checkpoint = token.backend_class.checkpoint
-        self.checkpoint_if_cancelled = token.backend_class.checkpoint_if_cancelled
-        self._cancelled = token.backend_class.cancelled_exception_class()
+        self.backend = backend = token.backend_class
+        self.checkpoint = backend.checkpoint
+        self.checkpoint_if_cancelled = backend.checkpoint_if_cancelled
+        self._cancelled = backend.cancelled_exception_class()
 
     @staticmethod
     def current() -> Loop:
@@ -72,13 +77,13 @@ class Loop(ABC):
 
     def watch_current_task(self) -> Callable[[], bool]:
         """A function that tells, from any task of this loop, whether the current task is being cancelled."""
-        return anyio.get_current_task().has_pending_cancellation
+        return self.backend.get_current_task().has_pending_cancellation
 
     async def join(self, is_over: Callable[[], bool], waiters: Waiters) -> None:
         """Wait for ``is_over()``, whatever cancels the caller meanwhile."""
         # A shield stops neither asyncio's Task.cancel() nor trio's Ctrl-C, so those are put off by hand.
         put_off = None
-        with anyio.CancelScope(shield=True):
+        with self.backend.create_cancel_scope(shield=True):
             while not is_over():
                 try:
                     await self.wait(waiters)
@@ -134,7 +139,7 @@ class _Asyncio(Loop):
 
     def cancel(self, scope: anyio.CancelScope) -> None:
         if self._loop.is_running():
-            scope.cancel("its block was stopped")  # Given no reason, anyio makes a slow one from the task's repr.
+            scope.cancel("its block was stopped")
         else:  # between two calls of run_until_complete(), where anyio finds no loop
             self.call_from_thread(scope.cancel)
 

@@ -384,13 +384,14 @@ class EventStream(ObjectReceiveStream[TEvent], Generic[TEvent, TResult]):
             await call_hook(producer, self)
 
         self._caller = caller
+        self._scope = scope = self._scope or caller.loop.backend.create_cancel_scope()
         caller.add_stream(self._readers, self._result_waiters)
         if self._aborted:
-            self.cancel_scope.cancel()
+            scope.cancel()
             self._stop_watching_caller()
         self._task = OwnedTask(
             produce,
-            scope=self.cancel_scope,
+            scope=scope,
             on_done=self._on_producer_gone,
             is_watched=lambda: self._reading or self._awaiting_result > 0,
         )

@@ -3,11 +3,13 @@
 import json
 import logging
 import pickle
+import time
 
 import attrs
 import pytest
 
 from anyio_events import Client, Context, Model, Tool, complete, get_model, stream
+from anyio_events.client import _refusals
 from anyio_events.provider import HttpModel, Vendor, Wire, WireRequest, get_wire
 from anyio_events.testing import LoopbackServer, ServerResponse
 from tests.wires.support import decode, plain_model, request_body
@@ -39,6 +41,28 @@ async def test_the_address_is_read_with_the_key_when_the_request_is_made(monkeyp
         monkeypatch.setenv("ACME_URL", " ")
         async with unentered:
             assert (later.base_url, (await unentered.result()).text) == (gateway.url, "vendor")
+
+
+async def test_a_retry_takes_its_address_key_and_headers_from_one_environment(monkeypatch):
+    def leave_the_gateway(request):
+        for name in ("ACME_URL", "ACME_HEADERS"):
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("ACME_API_KEY", "vendor's")
+        return ServerResponse.error(503, retry_after=0)
+
+    async with LoopbackServer("vendor") as vendor, LoopbackServer(leave_the_gateway, repeat=True) as gateway:
+        model = HttpModel("m", vendor=attrs.evolve(ACME, base_url=vendor.url))
+
+        async def ask(**settings):
+            for name, value in {"URL": gateway.url, "API_KEY": "gateway's", "HEADERS": "X-Pass: gateway's"}.items():
+                monkeypatch.setenv(f"ACME_{name}", value)
+            return await complete(model, "Hi", **settings)
+
+        for given in ({"api_key": "gateway's"}, {"api_keys": {"acme": "gateway's"}}, {"headers": {"x": "gateway's"}}):
+            assert "ACME_URL changed" in (await ask(**given)).error_message
+        assert (await ask()).text == "vendor"
+    [request] = vendor.requests
+    assert "gateway's" not in request.headers.values()
 
 
 def test_a_default_address_is_a_plain_value_to_those_who_copy_it():
@@ -95,6 +119,32 @@ async def test_a_refused_field_is_left_out_and_that_is_no_retry(caplog):
     assert message.text == "fine"
     assert [list(request.json) for request in server.requests] == [["think", "cache"], ["cache"], []]
     assert "refused think.summary" in caplog.text
+
+
+async def test_a_client_remembers_a_refusal_for_one_account_and_for_a_while(monkeypatch):
+    def answer(request):
+        if request.headers["authorization"] == "Bearer new" and "think" in request.json:
+            return ServerResponse.error(400, "must be verified")
+        return "fine"
+
+    async def sent(**settings):
+        server.requests.clear()
+        assert (await client.complete(with_optional_fields(server.url), "Hi", **settings)).text == "fine"
+        return ["think" in request.json for request in server.requests]
+
+    async with LoopbackServer(answer, repeat=True) as server, Client() as client:
+        assert [await sent(api_key="new") for _ in range(2)] == [[True, False], [False]]
+        assert await sent(api_key="verified") == [True]
+        assert await sent(api_key="new", headers={"openai-organization": "another"}) == [True, False]
+        monkeypatch.setattr(_refusals, "monotonic", lambda: time.monotonic() + 3600)
+        assert await sent(api_key="new") == [True, False]
+
+
+async def test_a_refusal_is_not_remembered_if_leaving_the_field_out_did_not_help():
+    async with LoopbackServer(ServerResponse.error(400, "must be verified"), repeat=True) as server, Client() as client:
+        for _ in range(2):
+            await client.complete(with_optional_fields(server.url), "Hi")
+    assert ["think" in request.json for request in server.requests] == [True, False] * 2
 
 
 @pytest.mark.parametrize(

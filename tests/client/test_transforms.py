@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal
 
 import anyio
 import pytest
@@ -90,11 +91,29 @@ class Pet:
     kind: str
 
 
+@dataclass
+class Cat:
+    kind: Literal["cAt"]
+
+
 async def test_the_output_is_read_from_the_new_text(transformed):
     events = await read_all(transformed(ScriptedModel(["A remark.", '{"kind": "cat"}']), Shout, output_type=Pet))
     assert events[-1].message.output == Pet("cAt")
     events = await read_all(transformed(ScriptedModel('{"kind": "", "b": false}'), Shout, output_type=Pet))
     assert (events[-1].error.failure.kind, events[-1].error.output) == ("invalid_output", None)
+
+
+async def test_output_that_did_not_fit_is_judged_again_and_its_error_quotes_no_old_text(transformed):
+    events = await read_all(transformed(ScriptedModel('{"kind": "cat"}'), Shout, output_type=Cat))
+    assert (events[-1].type, events[-1].message.output) == ("done", Cat("cAt"))
+    events = await read_all(transformed(ScriptedModel('{"kind": "banana"}'), Shout, output_type=Cat))
+    assert events[-1].error.failure.kind == "invalid_output"
+    assert "bAnAnA" in events[-1].error.error_message
+
+
+def test_an_instance_in_place_of_its_class_is_refused(transformed):
+    with pytest.raises(TypeError, match="give its class"):
+        transformed(ScriptedModel("Hi"), Shout())
 
 
 @given(st.lists(st.integers(0, 60)))
