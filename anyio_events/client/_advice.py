@@ -28,7 +28,7 @@ def about_the_key(status: int, outgoing: Outgoing) -> str:
     return ""
 
 
-def about_the_path(outgoing: Outgoing) -> str:
+def about_the_path(outgoing: Outgoing, api: str) -> str:
     """What to add to the message of a 404 from an address that the caller gave."""
     base = re.sub("^[^/]*//[^/]*", "", safe_url(outgoing.base_url or "")).rstrip("/")
     own = outgoing.path.partition("?")[0]
@@ -41,4 +41,6 @@ def about_the_path(outgoing: Outgoing) -> str:
         return f" (the path was {path}; base_url has {twice[1]} twice)"
     if not re.search(r"/v\d", path):
         return f" (the path was {path}; base_url may need /v1 at its end)"
-    return f" (the path was {path})"
+    if version := re.search(r"(/v\d\w*)/.", base):
+        return f" (the path was {path}; base_url may need to end at {version[1]})"
+    return f" (the path was {path}; check the model's id, and that this server speaks {api}, or else give api=)"

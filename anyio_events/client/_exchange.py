@@ -200,7 +200,7 @@ class Exchange:
             hint = about_the_key(reply.status, outgoing)
         else:
             is_usual_address = self._question.request.model.base_url in (None, self._vendor.base_url)
-            hint = "" if is_usual_address else about_the_path(outgoing)
+            hint = "" if is_usual_address else about_the_path(outgoing, self._wire.api)
         # A long error page is cut, so that the advice survives the limit on messages.
         return ReplyError(text[:1500] + hint if hint else text, error.failure)
 

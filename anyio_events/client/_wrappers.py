@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Callable
 from typing import Any, Unpack
 
@@ -142,7 +143,7 @@ class FallbackModel(WrapperModel):
         """Forward the request to one model after another."""
         failed: list[tuple[Model, AssistantMessage]] = []
         for model in self._models:
-            if failed and not self._is_worth_asking(model, *failed[-1]):
+            if failed and not self._is_worth_asking(model, failed):
                 continue
             if failed:
                 _logger.info("%.300r; falling back to %s/%s", _told(failed[-1][1]), model.provider, model.id)
@@ -155,20 +156,25 @@ class FallbackModel(WrapperModel):
             told = "; ".join(_told(message)[:share] for _, message in failed)
             raise ReplyError(f"no model answered: {told}", failed[-1][1].failure)
 
-    def _is_worth_asking(self, model: Model, previous: Model, message: AssistantMessage) -> bool:
+    def _is_worth_asking(self, model: Model, failed: list[tuple[Model, AssistantMessage]]) -> bool:
         if self._when is not None:
-            return self._when(message, model)
-        assert message.failure is not None
-        match message.failure.kind:
-            case "internal":
-                return False
-            case "context_overflow":
-                ours, theirs = model.context_window, previous.context_window
-                return ours is None or theirs is None or ours > theirs
-            case "invalid_request" | "content_filter":
-                # A 404 is about the model or its address, not about what was asked.
-                return message.failure.status == 404 or not _what_it_takes(model) <= _what_it_takes(previous)
-        return True
+            return self._when(failed[-1][1], model)
+        return not any(_would_fail_alike(model, earlier, message) for earlier, message in failed)
+
+
+def _would_fail_alike(model: Model, earlier: Model, message: AssistantMessage) -> bool:
+    assert message.failure is not None
+    match message.failure.kind:
+        case "internal":
+            return True
+        case "context_overflow":
+            too_small = earlier.context_window or 0
+            return all((each.context_window or math.inf) <= too_small for each in members(model))
+        case "invalid_request" | "content_filter":
+            # A 404 or a redirect is about the model or its address, not about what was asked.
+            about_the_address = message.failure.status in (404, 405, *range(300, 400))
+            return not about_the_address and _what_it_takes(model) <= _what_it_takes(earlier)
+    return False
 
 
 def _what_it_takes(model: Model) -> set[object]:

@@ -59,12 +59,17 @@ def merge(
 
 @uninterruptible
 async def _merge(sources: tuple[EventStream[Any, Any], ...], merged: EventStream[Any, Any]) -> None:
+    turn = anyio.Lock()
+
     def push(index: int, event: object) -> None:
         merged.push((index, event))
 
     async def forward(index: int) -> None:
         async for event in sources[index]:
-            await merged.send((index, event))
+            push(index, event)
+            if merged.full:
+                async with turn:  # One waits at a time, or each read would wake them all.
+                    await merged.wait_for_reader()
         try:
             sources[index].result_nowait()
         except Exception:  # It has no result, so neither has the merge. Its own block raises the cause.

@@ -66,6 +66,7 @@ async def test_no_model_takes_over_after_content():
         ("invalid_request", {}, False),
         ("invalid_request", {"provider": "other"}, True),
         (Failure("invalid_request", 404), {}, True),
+        (Failure("invalid_request", 308), {}, True),
         ("content_filter", {}, False),
         ("context_overflow", {"context_window": 100}, False),
         ("context_overflow", {"context_window": 101}, True),
@@ -76,6 +77,14 @@ async def test_a_model_that_would_fail_alike_is_not_asked(failure, fields, goes_
     models = failing(failure, context_window=100), ScriptedModel("fine", repeat=True, **fields)
     assert (await complete(FallbackModel(*models), "Hi")).text == "fine" * goes_on
     assert (await complete(FallbackModel(*models, when=lambda *_: not goes_on), "Hi")).text == "fine" * (not goes_on)
+
+
+async def test_an_overflow_counts_for_all_later_models_and_their_members():
+    small, large = ScriptedModel("small", context_window=50), ScriptedModel("large", context_window=500)
+    overflowing = failing("context_overflow", context_window=100)
+    assert (await complete(FallbackModel(overflowing, failing("server"), small), "Hi")).failure.kind == "server"
+    inner = FallbackModel(failing("context_overflow", context_window=50), large)
+    assert (await complete(FallbackModel(failing("context_overflow", context_window=100), inner), "Hi")).text == "large"
 
 
 async def test_when_all_fail_each_failure_is_told_and_retries_do_not_multiply():

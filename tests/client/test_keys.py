@@ -139,7 +139,8 @@ async def test_a_key_in_quotes_is_pointed_out(key):
         ("openai-completions", "/v1/chat/completions", "remove /chat/completions from"),
         ("anthropic-messages", "/v1", "was /v1/v1/messages; remove /v1 from"),
         ("anthropic-messages", "/x/v1/messages", "remove /v1/messages from"),
-        ("openai-responses", "/v1", "(the path was /v1/responses)"),
+        ("openai-responses", "/v1", "was /v1/responses; check the model's id, and that this server speaks openai-res"),
+        ("openai-responses", "/v1/chat/completions", "base_url may need to end at /v1)"),
         ("openai-responses", "/v1 ", "holds a space"),
     ],
 )
