@@ -235,6 +235,7 @@ _ALL = [
             "x-openrouter-categories": "OPENROUTER_X_OPEN_ROUTER_CATEGORIES",
         },
         quirks={
+            **_OPEN_MODELS,  # The catalogue turns this off for the models that don't need it.
             "max_tokens_field": "max_tokens",
             "reasoning_form": "openrouter",
             "session_header": "x-session-id",

@@ -222,8 +222,8 @@ def chat(source: Entry, entry: Entry) -> None:
         quirks["efforts"] = efforts
     if compat.get("requiresReasoningContentOnAssistantMessages") and vendor != "openrouter":
         quirks["reasoning_replay"] = "always"
-    if vendor in ("openrouter", "azure", "mistral") and re.search(NO_REFERENCES, source["id"]):
-        quirks["inline_references"] = True
+    if vendor in ("openrouter", "azure", "mistral"):
+        quirks["inline_references"] = bool(re.search(NO_REFERENCES, source["id"]))
     if vendor == "zai" and compat.get("supportsReasoningEffort"):
         quirks["reasoning_effort"] = True
     if vendor == "openrouter" and re.match("~?anthropic/", source["id"]):

@@ -238,6 +238,11 @@ def test_a_claude_newer_than_the_catalogue_is_asked_as_the_newest_is_but_has_no_
     assert find(body, "effort") == ["high"]
 
 
+@pytest.mark.parametrize(("name", "inlined"), [("z-ai/glm-99", True), ("anthropic/claude-opus-5", False)])
+def test_references_are_inlined_for_a_model_of_openrouter_unless_it_is_known_to_read_them(name, inlined):
+    assert get_model(f"openrouter/{name}").quirks["inline_references"] is inlined
+
+
 def test_every_claude_that_the_sdk_names_is_listed_with_prices():
     from anthropic.types import Model
 
