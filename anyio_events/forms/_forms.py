@@ -73,20 +73,19 @@ class Forms:
 
     def of(self, event: Any) -> Form | None:
         """The form of ``event``, or None if it is not to be sent."""
+        if type(event) is MessageUpdateEvent:
+            return {"type": event.type, "assistantMessageEvent": self._reply_event(event.assistant_message_event)}
         if type(event) in _REPLY_EVENTS:
             return self._reply_event(event)
         match event:
-            case MessageUpdateEvent():
-                return {"type": event.type, "assistantMessageEvent": self._reply_event(event.assistant_message_event)}
             case AgentStartEvent() | TurnStartEvent() | TurnEndEvent():
                 return {"type": event.type}
             case AgentEndEvent():
                 awaiting = {"awaiting": plain_json(self._blocks(event.awaiting))} if event.awaiting else {}
                 return {"type": event.type, "reason": event.reason, **awaiting}
-            case MessageStartEvent() | MessageEndEvent() | MessageWithdrawnEvent() if form := self.of_message(
-                event.message
-            ):
-                return {"type": event.type, "message": form}
+            case MessageStartEvent() | MessageEndEvent() | MessageWithdrawnEvent():
+                if (message := self.of_message(event.message)) is not None:
+                    return {"type": event.type, "message": message}
             case ToolExecutionStartEvent() | ToolExecutionUpdateEvent() | ToolExecutionEndEvent() | ToolAwaitingEvent():
                 call = {"type": event.type, "toolCallId": event.tool_call_id, "toolName": event.tool_name}
                 return call | self._tool_event(event)

@@ -4,6 +4,7 @@ This process is both the model and the browsers, and a uvicorn worker stands bet
 which it was sent, which gives its delay. A step sends for some seconds, and ends only once every delta has arrived.
 The worker's CPU, over all its threads, is divided by that count. The CPU of PostgreSQL and Valkey isn't counted.
 
+A worker that falls behind handles many deltas at once, which makes each cheaper. That favours the peer at 100 chats.
 A worker *holds* a number of chats if 99% of the deltas arrive within a quarter of a second.
 """
 
@@ -189,8 +190,8 @@ async def one_worker(folder, kind, *stores):
     async with loaded(folder, kind, *stores) as (load, worker):
         for chats in (*MEASURED, *MORE):
             await load.grow_to(worker, chats)
-            # The peer falls behind, and would need a minute to catch up with three seconds.
-            step = steps[chats] = await load.step(worker, 1 if kind == PEER else SECONDS)
+            # The peer falls behind, and with more chats it would need long to catch up with a whole step.
+            step = steps[chats] = await load.step(worker, 1 if kind == PEER and chats > MEASURED[0] else SECONDS)
             if step.p99 < HOLDS_WITHIN and step.kept_the_rate:
                 held = f"{chats:,}" + " or more" * (chats == MORE[-1])
             elif chats >= MEASURED[-1]:
