@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 from hypothesis import given, settings
 
-from anyio_events import Context, Tool
+from anyio_events import Context, ReplyError, Tool
 from anyio_events.provider import Request, encode_json, get_wire
 from anyio_events_providers._shared.dialects import Dialect, fit_output, fit_tool
 
@@ -174,6 +174,15 @@ def test_a_plain_schema_is_unchanged():
         ({"allOf": [STRING], "description": "d"}, {**STRING, "description": "d"}),
         ({"pattern": "(?!a)", "description": "d"}, {"description": 'd {"pattern":"(?!a)"}'}),
         ({"pattern": r"[\w-.]"}, {"description": r'{"pattern":"[\\w-.]"}'}),
+        ({"pattern": r"a\Z"}, {"description": r'{"pattern":"a\\Z"}'}),
+        ({"pattern": "a++"}, {"description": '{"pattern":"a++"}'}),
+        ({"pattern": r"[*+]\++"}, {"pattern": r"[*+]\++"}),
+        ({"properties": {"a": True, "b": False, "c": None}}, {"type": "object", "properties": {"a": {}, "c": {}}}),
+        ({"anyOf": [False, STRING]}, {"anyOf": [STRING]}),
+        (
+            {"dependencies": {"a": ["b"], "b": {"required": ["c"]}}},
+            {"dependentRequired": {"a": ["b"]}, "dependentSchemas": {"b": {"required": ["c"]}}},
+        ),
         ({"$ref": "#/$defs/Lost"}, {"description": '{"$ref":"#/$defs/Lost"}'}),
     ],
 )
@@ -203,6 +212,34 @@ def test_references_that_would_grow_exponentially_are_kept():
     parts = {f"d{n}": record(a={"$ref": f"#/$defs/d{n + 1}"}, b={"$ref": f"#/$defs/d{n + 1}"}) for n in range(40)}
     schema = {**record(a={"$ref": "#/$defs/d0"}), "$defs": {**parts, "d40": STRING}}
     assert fit_tool(schema, INLINED) == schema
+
+
+def test_a_large_definition_is_not_copied_many_times():
+    fields = {f"p{n}": {"$ref": "#/$defs/Code"} for n in range(200)}
+    schema = {**record(**fields), "$defs": {"Code": {"type": "integer", "enum": list(range(5000))}}}
+    assert fit_tool(schema, INLINED) == schema
+
+
+@pytest.mark.parametrize("reference", ["#name", "name.json", "https://a.example/tool#/$defs/Name", "#/$defs/Name"])
+def test_a_definition_is_found_by_any_of_its_names_and_from_any_keyword(reference):
+    parts = {"$id": "https://a.example/tool", "$defs": {"Name": {"$anchor": "name", "$id": "name.json", **STRING}}}
+    union = {"oneOf": [{"$ref": reference}], "discriminator": {"mapping": {"a": reference}}}
+    schema = {**record(a={"contentSchema": {"$ref": reference}}, b=union), **parts}
+    assert fit_tool(schema, INLINED) == record(a={"contentSchema": STRING}, b={"oneOf": [STRING]})
+
+
+def test_unions_of_unions_at_the_root_are_merged_at_any_depth():
+    parts = {f"u{n}": {"anyOf": [{"$ref": f"#/$defs/u{n + 1}"}] * 20} for n in range(30)}
+    fitted = fit_tool({"$ref": "#/$defs/u0", "$defs": {**parts, "u30": record(a=STRING)}}, Dialect())
+    assert (fitted["properties"], fitted["required"]) == ({"a": STRING}, ["a"])
+
+
+def test_a_schema_that_is_nested_too_deeply_is_refused():
+    schema = STRING
+    for _ in range(2000):
+        schema = record(a=schema)
+    with pytest.raises(ReplyError, match="nested too deeply"):
+        fit_tool(schema, Dialect())
 
 
 @pytest.mark.parametrize(

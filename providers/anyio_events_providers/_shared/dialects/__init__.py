@@ -8,7 +8,9 @@ Whatever the dialect, the result is in the plainest form of draft 2020-12:
 - Every reference is ``#`` or ``#/$defs/name``, and resolves. The root is not a reference.
 - An ``enum`` or a ``const`` has a ``type``, and so has a schema with ``properties`` or ``items``.
 - An array has ``items``, which is an object.
-- Older spellings (``definitions``, ``nullable``, a list of ``items``, boolean bounds) have become the current ones.
+- A property's schema is an object, not a boolean.
+- Older spellings (``definitions``, ``dependencies``, ``nullable``, a list of ``items``, boolean bounds) have become the
+  current ones.
 """
 
 from ._dialect import CLAUDE_OUTPUT, Dialect

@@ -5,18 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from ._dialect import Dialect
-from ._nodes import (
-    DEFS,
-    Node,
-    has_type,
-    recursive,
-    walk,
-    without,
-)
+from ._nodes import DEFS, Node, has_type, recursive, walk, without
 
 _NEVER_CONSTRAINED = frozenset(
     {"allOf", "oneOf", "not", "if", "prefixItems", "contains", "patternProperties", "propertyNames", "$dynamicRef"}
-    | {"dependencies", "dependentRequired", "dependentSchemas", "unevaluatedProperties", "unevaluatedItems"}
+    | {"dependentRequired", "dependentSchemas", "unevaluatedProperties", "unevaluatedItems"}
 )
 
 

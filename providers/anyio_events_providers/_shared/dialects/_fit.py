@@ -4,38 +4,26 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
+from anyio_events import ReplyError
 from anyio_events.provider import encode_json
 
 from ._constrained import can_constrain
 from ._dialect import Dialect
-from ._nodes import (
-    DEFS,
-    UNIONS,
-    Node,
-    any_of,
-    describe,
-    json_text,
-    merged,
-    reached,
-    recursive,
-    references,
-    with_children,
-    without,
-)
+from ._nodes import DEFS, Node, describe, followed, json_text, merged, reached, recursive, with_children, without
 from ._plain import plain_parts
+from ._root import as_one_object
 
-#: Inlining can grow a schema exponentially. Past this many schemas in one, its references are kept.
-_MAX_INLINED = 5000
-_NOT_AT_ROOT = (*UNIONS, "enum", "const", "not")
+#: Inlining can grow a schema exponentially. If it would copy more JSON than this, the references are kept.
+_MAX_INLINED_CHARACTERS = 500_000
 
 
 def fit_tool(parameters: Mapping[str, Any], dialect: Dialect) -> Node:
-    """A tool's parameters in ``dialect``. Every API wants a plain object at the root, so a union there is merged."""
+    """A tool's parameters in ``dialect``, with a plain object at the root."""
     return _fit(parameters, dialect, object_root=True)
 
 
@@ -58,73 +46,46 @@ def in_words(schema: Mapping[str, Any]) -> str:
 
 
 def _fit(schema: Mapping[str, Any], dialect: Dialect, *, object_root: bool) -> Node:
-    parts = plain_parts(schema)
-    parts["#"] = _followed(parts["#"], parts)
-    if dialect.inline_references:
-        parts = _inlined(parts)
-    if object_root:
-        parts["#"] = _as_one_object(parts["#"], parts)
-
     def in_dialect(node: Any) -> Any:
         return with_children(_in_dialect(node, dialect), in_dialect) if isinstance(node, dict) else node
 
-    root: Node = in_dialect(parts["#"])
-    used = reached("#", {reference: references(part) for reference, part in parts.items()}) - {"#"}
-    definitions = {ref.removeprefix(DEFS): in_dialect(part) for ref, part in parts.items() if ref in used}
+    try:
+        parts = plain_parts(schema)
+        parts["#"] = followed(parts["#"], parts)
+        if dialect.inline_references:
+            parts = _inlined(parts)
+        if object_root:
+            parts["#"] = as_one_object(parts["#"], parts)
+        parts = {reference: in_dialect(part) for reference, part in parts.items()}
+    except RecursionError:
+        raise ReplyError("a JSON Schema in the request is nested too deeply", "invalid_request") from None
+    root: Node = parts["#"]
+    used = reached(root, parts) - {"#"}
+    definitions = {reference.removeprefix(DEFS): part for reference, part in parts.items() if reference in used}
     return {**root, "$defs": definitions} if definitions else root
 
 
 def _inlined(parts: dict[str, Any]) -> dict[str, Any]:
+    """The root and the recursive parts, with the others copied into them. If that is too much, all the parts."""
     kept = recursive(parts) | {"#"}
-    room = _MAX_INLINED
+    sizes = {reference: len(json_text(part)) for reference, part in parts.items()}
+    room = _MAX_INLINED_CHARACTERS
 
     def inline(node: Any) -> Any:
         nonlocal room
         if not isinstance(node, dict):
             return node
-        room -= 1
-        if room < 0:
-            raise RecursionError
         if node.get("$ref", "#") in kept:
-            return with_children(node, inline)
+            return with_children(without(node, "discriminator"), inline)  # it names definitions that are now gone
+        room -= sizes[node["$ref"]]
+        if room < 0:
+            raise OverflowError
         return inline(merged(parts[node["$ref"]], without(node, "$ref")))
 
     try:
         return {reference: inline(part) for reference, part in parts.items() if reference in kept}
-    except RecursionError:
+    except (OverflowError, RecursionError):
         return parts
-
-
-def _followed(node: Node, parts: Mapping[str, Any]) -> Node:
-    """``node``, with what it refers to in place of its reference."""
-    seen = set()
-    while "$ref" in node:
-        reference, node = node["$ref"], without(node, "$ref")
-        if reference not in seen:
-            seen.add(reference)
-            node = merged(parts[reference], node)
-    return node
-
-
-def _as_one_object(node: Node, parts: Mapping[str, Any], depth: int = 0) -> Node:
-    """An object with the properties of all the variants of ``node``. The description tells how they combine."""
-    node = dict(node)
-    plain: Node = {"type": "object", "properties": {}}
-    for union in UNIONS:
-        if not isinstance(node.get(union), list) or depth > 3:  # a variant may refer to the union itself
-            continue
-        node[union] = [_followed(each, parts) for each in node[union] if isinstance(each, dict)]
-        variants = [_as_one_object(each, parts, depth + 1) for each in node[union]]
-        choices: dict[str, list[Any]] = {}
-        for variant in variants:
-            for name, value in variant["properties"].items():
-                choices.setdefault(name, []).append(value)
-        plain["properties"] |= {name: any_of(values) for name, values in choices.items()}
-        required = [set(variant.get("required", ())) for variant in variants] or [set()]
-        if always := reduce(set.union if union == "allOf" else set.intersection, required):
-            plain["required"] = sorted({*always, *plain.get("required", ())})
-    describe(node, [name for name in _NOT_AT_ROOT if name in node])
-    return merged(plain, {**node, "type": "object"})
 
 
 def _in_dialect(given: Node, dialect: Dialect) -> Node:
@@ -155,13 +116,16 @@ def _in_dialect(given: Node, dialect: Dialect) -> Node:
     return node
 
 
-# Look-around, named groups, flags, back-references, Unicode classes, and what Python warns may become set operations.
-_EXTENSIONS = r"\(\?[^:]|\\[1-9kpP]|\[\[|--|&&|~~|\|\|"
+# Look-around, named groups and flags; back-references, Unicode classes and Python's own anchors; and what Python warns
+# may become set operations.
+_EXTENSIONS = r"\(\?[^:]|\\[1-9kpPAZ]|\[\[|--|&&|~~|\|\|"
+_POSSESSIVE = r"[+*?}]\+"  # outside a set of characters
 
 
 def _is_plain_pattern(pattern: str) -> bool:
     """Whether all the regular expression engines that vendors use will take it."""
-    if re.search(_EXTENSIONS, re.sub(r"\\[\\(\[|-]", "_", pattern)):
+    unescaped = re.sub(r"\\[\\(\[|+*?}-]", "_", pattern)
+    if re.search(_EXTENSIONS, unescaped) or re.search(_POSSESSIVE, re.sub(r"\[[^\[\]]*\]", "_", unescaped)):
         return False
     try:
         re.compile(pattern)

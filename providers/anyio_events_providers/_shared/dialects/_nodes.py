@@ -14,7 +14,7 @@ UNIONS = ("anyOf", "oneOf", "allOf")
 _IN_LISTS = (*UNIONS, "prefixItems")
 _SINGLE = (
     *("items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"),
-    *("unevaluatedItems", "unevaluatedProperties"),
+    *("unevaluatedItems", "unevaluatedProperties", "contentSchema"),
 )
 DEFS = "#/$defs/"
 
@@ -50,20 +50,32 @@ def references(schema: Any) -> set[str]:
 
 
 def recursive(parts: Mapping[str, Any]) -> set[str]:
-    """The references that lead back to themselves. ``parts`` has the schema of each reference."""
-    uses = {reference: references(part) for reference, part in parts.items()}
-    return {reference for reference in uses if reference in reached(reference, uses)}
+    """At least one reference of each cycle, so that the others can be inlined. ``parts`` has the schema of each."""
+    found: set[str] = set()
+    visited: set[str] = set()
+    # A depth-first search. For each reference on the way down, ``path`` has those that are left to visit from it.
+    path: dict[str | None, Iterator[str]] = {None: iter(parts)}
+    while path:
+        reference = next(path[next(reversed(path))], None)
+        if reference is None:
+            path.popitem()
+        elif reference in path:
+            found.add(reference)
+        elif reference not in visited:
+            visited.add(reference)
+            path[reference] = iter(sorted(references(parts[reference])))
+    return found
 
 
-def reached(start: str, uses: Mapping[str, set[str]]) -> set[str]:
-    """The references that ``start`` leads to, where ``uses`` has those that each one holds."""
-    reached: set[str] = set()
+def reached(start: Node, parts: Mapping[str, Any]) -> set[str]:
+    """The references that ``start`` leads to. ``parts`` has the schema of each."""
+    found: set[str] = set()
     waiting = [start]
     while waiting:
-        new = uses[waiting.pop()] - reached
-        reached |= new
-        waiting += new
-    return reached
+        new = references(waiting.pop()) - found
+        found |= new
+        waiting += [parts[reference] for reference in new]
+    return found
 
 
 def has_type(node: Node, kind: str) -> bool:
@@ -79,6 +91,17 @@ def merged(base: Node, more: Node) -> Node:
     if isinstance(base.get("required"), list) and isinstance(more.get("required"), list):
         merged["required"] = [*dict.fromkeys([*base["required"], *more["required"]])]
     return merged
+
+
+def followed(node: Node, parts: Mapping[str, Any]) -> Node:
+    """``node``, with what it refers to in place of its reference."""
+    seen = set()
+    while "$ref" in node:
+        reference, node = node["$ref"], without(node, "$ref")
+        if reference not in seen:
+            seen.add(reference)
+            node = merged(parts[reference], node)
+    return node
 
 
 def any_of(schemas: list[Any]) -> Any:

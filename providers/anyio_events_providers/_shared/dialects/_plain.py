@@ -7,33 +7,35 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from ._nodes import (
-    DEFS,
-    UNIONS,
-    Node,
-    any_of,
-    describe,
-    has_type,
-    merged,
-    with_children,
-)
+from ._nodes import DEFS, UNIONS, Node, any_of, describe, has_type, merged, with_children
 
 
 def plain_parts(schema: Mapping[str, Any]) -> dict[str, Any]:
     """The root (``#``) and all that it refers to, by their new references, each in the plain form."""
+    address = str(schema.get("$id") or "").removesuffix("#")
+    labelled = _labelled_definitions(schema)
     renamed = {"#": "#"}
+    names: set[str] = set()
     targets: list[tuple[str, Any]] = [("#", schema)]
 
     def plain(given: Any) -> Any:
         if not isinstance(given, Mapping):
-            return {} if given is True else given
+            return given if given is False else {}
         node = _modernised(given)
         if "$ref" in node:
             reference = str(node["$ref"])
-            if reference not in renamed and (target := _resolve(schema, reference)) is not None:
-                name = DEFS + re.sub(r"[^\w.-]", "_", reference.rpartition("/")[2], flags=re.ASCII)
-                renamed[reference] = f"{name}_{len(renamed)}" if name in renamed.values() else name
-                targets.append((renamed[reference], target))
+            if reference.partition("#")[0] == address:  # the schema calls itself by its address
+                reference = reference.removeprefix(address) or "#"
+            if (
+                reference not in renamed
+                and (target := labelled.get(reference, _resolve(schema, reference))) is not None
+            ):
+                name = DEFS + re.sub(r"[^\w.-]", "_", reference.rpartition("/")[2].lstrip("#"), flags=re.ASCII)
+                while name in names:
+                    name += f"_{len(names)}"
+                names.add(name)
+                renamed[reference] = name
+                targets.append((name, target))
             if reference in renamed:
                 node["$ref"] = renamed[reference]
             else:  # We never fetch a reference, and vendors refuse one that leads nowhere.
@@ -41,6 +43,17 @@ def plain_parts(schema: Mapping[str, Any]) -> dict[str, Any]:
         return _typed(with_children(node, plain))
 
     return {reference: plain(target) for reference, target in targets}  # the list grows as references are met
+
+
+def _labelled_definitions(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """The definitions that have an ``$id`` or an ``$anchor``, by the reference that names them."""
+    labelled = {}
+    for definitions in (schema.get("$defs"), schema.get("definitions")):
+        for each in definitions.values() if isinstance(definitions, Mapping) else ():
+            for keyword, prefix in (("$id", ""), ("$anchor", "#")):
+                if isinstance(each, Mapping) and keyword in each:
+                    labelled[f"{prefix}{each[keyword]}"] = each
+    return labelled
 
 
 def _resolve(schema: Any, reference: str) -> Any:
@@ -59,11 +72,20 @@ def _modernised(given: Mapping[str, Any]) -> Node:
     node = {
         name: value
         for name, value in given.items()
-        if name not in ("$schema", "$id", "$defs", "definitions")
+        if name not in ("$schema", "$id", "$anchor", "$defs", "definitions")
         and (value is not None or name in ("const", "default"))
     }
-    if node.get("properties") == []:  # how PHP writes an empty object
-        node["properties"] = {}
+    # Some APIs take only objects as schemas. No value fits `false`, so such a property or variant isn't offered.
+    if "properties" in node:
+        properties = node["properties"] if isinstance(node["properties"], Mapping) else {}  # PHP writes {} as []
+        node["properties"] = {name: each for name, each in properties.items() if each is not False}
+    for union in ("anyOf", "oneOf"):
+        if isinstance(node.get(union), list):
+            node[union] = [each for each in node[union] if each is not False] or node[union]
+    if isinstance(node.get("dependencies"), Mapping):
+        for name, each in node.pop("dependencies").items():
+            keyword = "dependentRequired" if isinstance(each, list | tuple) else "dependentSchemas"
+            node[keyword] = {**node.get(keyword, {}), name: each}
     only = node.get("allOf")
     if isinstance(only, list) and len(only) == 1 and isinstance(only[0], Mapping):
         del node["allOf"]
