@@ -134,13 +134,40 @@ def nested(url, start, end):
         ([chunk(content="a") | {"web_search": [{"link": A, "title": "T"}]}], [(A, None)]),
         ([chunk(executed_tools=[{"search_results": {"results": [{"url": A}]}}]), chunk(content="a")], [(A, None)]),
         ([chunk(annotations=[nested(A, 0, 0)])], [(A, None)]),
-        ([chunk(content=[{"type": "text", "text": "a"}, {"type": "reference", "reference_ids": [1]}])], [(None, None)]),
+        (
+            [chunk(content="one."), chunk(reasoning="Hm"), chunk(content=" two", annotations=[nested(A, 0, 3)])],
+            [(A, "one")],
+        ),
+        (
+            [chunk(content="一🦉"), chunk(reasoning="Hm"), chunk(content="二三", annotations=[nested(A, 1, 3)])],
+            [(A, "🦉"), (A, "二")],
+        ),
+        ([chunk(annotations=[nested(A, 2, 3)] * 2), chunk(content="一"), chunk(content="🦉二")], [(A, "二")]),
+        ([chunk(content="a", executed_tools=[{"browser_results": [{"url": A}]}])], [(A, None)]),
+        ([chunk(context={"citations": [{"url": B}, {"url": A}]}), chunk(content="a")], [(B, None), (A, None)]),
     ],
 )
 async def test_sources_on_chat_completions(chunks, expected):
     reply = await decode(CHAT, sse(*chunks, chunk("stop")))
     assert cited(reply) == expected
     assert not reply.text or all(block.text for block in reply.content if isinstance(block, TextContent))
+
+
+async def test_the_words_of_a_page_that_claude_cites_through_openrouter():
+    annotation = {"type": "web_search_citation", "web_search_citation": {"url": A, "cited_text": "Owls hoot."}}
+    [citation] = (await decode(CHAT, sse(chunk("stop", content="a", annotations=[annotation])))).citations
+    assert (citation.url, citation.cited_text) == (A, "Owls hoot.")
+
+
+async def test_mistrals_references_mark_each_place_where_they_stand():
+    reference = {"type": "reference", "reference_ids": [1]}
+    reply = await decode(CHAT, sse(chunk("stop", content=["One🦉", reference, " two", reference])))
+    assert [(each.start, each.end, each.data) for each in reply.citations] == [(4, 4, reference), (8, 8, reference)]
+
+
+async def test_an_annotation_without_a_number_is_cited_once():
+    again = event("output_text.annotation.added", annotation=link(A, 3, 6))
+    assert cited(await decode(RESPONSES, sse(*STREAMED[:2], again, again))) == [(A, "one")]
 
 
 def grounded(urls, *supports):
@@ -160,6 +187,7 @@ ONE, TWO = {"startIndex": 7, "endIndex": 10}, {"startIndex": 12, "endIndex": 15}
         ([grounded([A, B], (ONE, 0), (TWO, 1))], [(A, "one"), (B, "two")]),
         ([grounded([A], (ONE, 0)), grounded([B], (TWO, 1))], [(A, "one"), (B, "two")]),
         ([grounded([A], (ONE, 0)), grounded([A, B], (ONE, 0), (TWO, 1))], [(A, "one"), (B, "two")]),
+        ([grounded([], (TWO, 1)), grounded([A, B], (ONE, 0))], [(A, "one"), (B, "two")]),
         ([grounded([A, B], ({"endIndex": 6}, 1))], [(B, "é🦉"), (A, None)]),
         ([grounded([A], ({"partIndex": 3, "startIndex": 1, "endIndex": 4, "text": "two"}, 0))], [(A, "two")]),
         ([grounded([A], ({"startIndex": 7, "endIndex": 15}, 0), (ONE, 9))], [(A, "one."), (A, " two")]),
@@ -170,3 +198,17 @@ async def test_geminis_bytes_become_characters_of_the_right_block(chunks, expect
     code = {"executableCode": {"language": "PYTHON", "code": "1"}}
     parts = [{"text": "Hm", "thought": True}, {"text": "é🦉 "}, {"text": "one."}, code, {"text": " two"}]
     assert cited(await decode(GEMINI, google.unchecked(*map(google.chunk, parts), *chunks, google.STOP))) == expected
+
+
+@pytest.mark.parametrize("quoted", [{}, {"text": "二三"}])
+async def test_a_passage_that_comes_before_its_text_waits_for_it(quoted):
+    early = grounded([A], ({"startIndex": 7, "endIndex": 13, **quoted}, 0))
+    body = google.unchecked(google.chunk({"text": "一🦉二"}), early, google.chunk({"text": "三四"}), google.STOP)
+    assert cited(await decode(GEMINI, body)) == [(A, "二三")]
+
+
+async def test_the_pages_of_a_retrieved_document():
+    source = {"retrievedContext": {"ragChunk": {"text": "Owls hoot.", "pageSpan": {"firstPage": 2, "lastPage": 3}}}}
+    found = google.chunk({"text": "a"}, candidate={"groundingMetadata": {"groundingChunks": [source, {}]}})
+    [citation] = (await decode(GEMINI, google.unchecked(found, google.STOP))).citations
+    assert (citation.cited_text, citation.pages) == ("Owls hoot.", (2, 3))

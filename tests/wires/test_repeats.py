@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from anyio_events import Context
 from anyio_events.provider import MessageWriter, Request, get_wire
+from anyio_events_providers._shared.openai import arguments
 
 from .openai_chat.support import call, chunk
-from .openai_responses.support import added, done, event, function_call
+from .openai_responses.support import added, done, ending, event, function_call
 from .support import plain_model
 
 
@@ -100,3 +101,18 @@ def test_parallel_calls_that_are_all_told_again_at_the_end():
     calls = [call(0, "1", "f", '{"a":1}'), call(1, "2", "f", '{"a":1}')]
     content = read("openai-completions", [*calls, *calls, chunk("tool_calls")])
     assert [(each.id, each.complete) for each in content] == [("1", True), ("2", True)]
+
+
+def test_the_placeholder_of_a_call_that_was_cut_is_not_its_arguments():
+    call = {**function_call(), "arguments": "{}", "status": "in_progress"}
+    [made] = read("openai-responses", [added(call), ending(call, status="incomplete")])
+    assert not made.complete
+
+
+@wires
+def test_braces_in_a_string_do_not_make_the_arguments_be_parsed_again(wire, monkeypatch):
+    parsed = []
+    monkeypatch.setattr(arguments, "_parse_object", lambda text: parsed.append(text) or json.loads(text))
+    [made] = wire(['{"a":"\\', '"', *["{x}"] * 500, '"}'])
+    assert made.arguments == {"a": '"' + "{x}" * 500}
+    assert len(parsed) <= 1

@@ -25,7 +25,7 @@ from ._quirks import Quirks
 _MEGABYTE = 1024 * 1024
 _FILE_RULES = (
     FileRule("application/pdf", url=True, file_id=True, max_bytes=50 * _MEGABYTE),
-    FileRule("text/*", inline=False, url=True, file_id=True),
+    *[FileRule(kind, inline=False, url=True, file_id=True) for kind in ("text/*", "application/json")],
     *[FileRule(f"{kind}/*", url=True, file_id=True, max_bytes=100 * _MEGABYTE) for kind in ("image", "audio", "video")],
 )
 _IN_RESULTS = ("image/png", "image/jpeg", "image/webp", "application/pdf")

@@ -47,6 +47,8 @@ _FAILURES: dict[str, FailureKind] = {
 
 
 class GoogleDecoder:
+    """Reads the first candidate."""
+
     def __init__(self, writer: MessageWriter, request: Request) -> None:
         self._writer = writer
         self._has_id = False

@@ -33,16 +33,19 @@ class Calls:
         self._by_index: dict[int | None, _Call] = {}
         self._by_id: dict[str, _Call] = {}
 
+    def extend(self, fragment: CallFragment) -> bool:
+        """Take a fragment if it is only more text for a call that has begun, as nearly all are. Else, use ``feed``."""
+        function, call = fragment.function, self._by_index.get(fragment.index)
+        if call is None or call.name is None or function is None or fragment.index is None:
+            return False
+        if fragment.id or function.name or fragment.extra_content or not isinstance(function.arguments, str):
+            return False
+        call.fragments += 1
+        call.arguments.add(function.arguments)
+        return True
+
     def feed(self, fragment: CallFragment) -> None:
         function = fragment.function or _NO_FUNCTION
-        # Nearly every fragment is only more text for a call that has begun.
-        if not (fragment.id or function.name or fragment.extra_content) and fragment.index is not None:
-            call = self._by_index.get(fragment.index)
-            if call is not None and call.name is not None and isinstance(function.arguments, str):
-                call.fragments += 1
-                call.arguments.add(function.arguments)
-                return
-
         index, id, name, arguments = fragment.index, str(fragment.id or ""), function.name, function.arguments or ""
         if not isinstance(arguments, str):
             arguments = encode_json(arguments).decode()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from anyio_events import FailureKind, ReplyError
 from anyio_events.provider import MessageWriter, Request, payload_parser
@@ -21,7 +21,6 @@ from ._thinking import Thinking
 _parse_chunk = payload_parser(Chunk)
 _parse_notice = payload_parser(Notice)
 
-_TEXT = "text"
 _CUT = frozenset({"length", "max_tokens", "model_length", "model_context_window_exceeded"})
 _FAILED: dict[str, FailureKind] = {
     "content_filter": "content_filter",
@@ -39,7 +38,11 @@ _FAILED: dict[str, FailureKind] = {
 
 
 class ChatDecoder:
-    """Reads the first choice."""
+    """Reads the first choice.
+
+    The wire has no blocks. Text goes on in one block until thinking or a call comes between, and the same holds for
+    thinking. ``feed`` and ``_delta`` run for every chunk, so they leave all that is rare to other methods.
+    """
 
     def __init__(self, writer: MessageWriter, request: Request) -> None:
         quirks = read_quirks(request.model, Quirks)
@@ -48,13 +51,15 @@ class ChatDecoder:
         self._calls = Calls(writer)
         self._usage = UsageReader(writer, long_cache=request.cache_retention == "long" and quirks.cache_control)
         self._has_id = False
-        self._in_thinking = False
+        self._writing: Literal["text", "thinking"] | None = None
+        self._text_key = 0  # of the block that is open, or else of the next one
+        self._texts: list[int] = []
         self._finish_reason = ""
         self._refused = False
         self._tags = ThinkTags(partial(self._think, "think_tags"), self._answer)
         if not quirks.think_tags:
             self._tags.flush()
-        self._sources = Sources(writer, _TEXT)
+        self._sources = Sources(writer, self._texts)
         writer.before_end(self._flush)
 
     def feed(self, name: bytes, payload: bytes, /) -> None:
@@ -82,7 +87,7 @@ class ChatDecoder:
                         self._rest_of_choice(choice, chunk)
         elif "error" in ((notice := _parse_notice(payload)).object, notice.type):
             raise ReplyError.from_payload(payload)
-        if self._sources.waiting and self._writer.written(_TEXT):
+        if self._sources.waiting and self._texts:
             self._sources.cite(self._tags.skipped)
         if chunk.error:
             raise ReplyError.from_payload(chunk.error)
@@ -92,36 +97,41 @@ class ChatDecoder:
     def _delta(self, delta: Delta) -> None:
         if delta.reasoning_content or delta.reasoning or delta.reasoning_text or delta.reasoning_details:
             self._reasoning(delta)
-        content = delta.content
-        if content:
+        if content := delta.content:
             if not isinstance(content, str):
                 self._parts(content)
-            elif self._in_thinking or self._tags.state != "done":
-                self._text(content)
+            elif self._writing == "text":
+                self._writer.text(self._text_key, content)
             else:
-                self._writer.text(_TEXT, content)
+                self._tags.feed(content)
         if delta.refusal:
             self._refuse(delta.refusal)
-        if delta.tool_calls or delta.function_call:
-            self._tool_calls(delta)
-        if delta.annotations or delta.executed_tools:
-            self._sources.add_annotations(delta.annotations)
-            self._sources.add_executed_tools(delta.executed_tools)
+        if delta.tool_calls:
+            for fragment in delta.tool_calls:
+                if fragment and not self._calls.extend(fragment):
+                    self._call(fragment)
+        elif delta.function_call:
+            self._call(CallFragment(function=delta.function_call))
+        if delta.annotations or delta.executed_tools or delta.context:
+            self._sources.add_from(delta)
 
     def _reasoning(self, delta: Delta) -> None:
-        in_details = ""
+        field, text = "reasoning", ""
         if delta.reasoning_details:
-            in_details = "".join([self._thinking.add_detail(piece) for piece in delta.reasoning_details if piece])
-            self._in_thinking = True
+            text = "".join([self._thinking.add_detail(piece) for piece in delta.reasoning_details if piece])
         # Some servers fill two fields alike.
-        if (text := delta.reasoning_content) and isinstance(text, str):
-            self._think("reasoning_content", text)
-        elif (text := delta.reasoning) and isinstance(text, str):
-            self._think("reasoning", text)
-        elif (text := delta.reasoning_text) and isinstance(text, str):
-            self._think("reasoning_text", text)
-        else:
-            self._think("reasoning", in_details)
+        if delta.reasoning_content and isinstance(delta.reasoning_content, str):
+            field, text = "reasoning_content", delta.reasoning_content
+        elif delta.reasoning and isinstance(delta.reasoning, str):
+            text = delta.reasoning
+        elif delta.reasoning_text and isinstance(delta.reasoning_text, str):
+            field, text = "reasoning_text", delta.reasoning_text
+        if text and self._writing == "thinking":
+            self._thinking.write(field, text)
+        elif text:
+            if not (delta.content or self._tags.has_begun):
+                self._tags.flush()  # This server sets thinking apart itself, so a tag in its text is only text.
+            self._think(field, text)
 
     def _parts(self, parts: list[Any]) -> None:
         """Content as a list, in which Mistral and Databricks also put thinking."""
@@ -129,26 +139,21 @@ class ChatDecoder:
             match part:
                 case {"type": "thinking", "thinking": inner}:
                     self._think("content", text_in(inner))
+                    self._thinking.add_signature(part.get("signature"))
                 case {"type": "reasoning", "summary": inner}:
                     self._think("summary", text_in(inner))
                 case str(text) | {"type": "text" | "output_text", "text": str(text)}:
-                    self._text(text)
+                    self._tags.feed(text)
                 case {"refusal": str(text)} if text:
                     self._refuse(text)
-                case {"type": "reference"}:
-                    self._sources.add(part, repr(part))
+                case {"type": "reference" | "tool_reference"}:
+                    self._sources.add_reference(part)
 
     def _think(self, field: str, text: str) -> None:
         if text:
-            self._in_thinking = True
-            self._writer.end(_TEXT)
+            self._end_text()
+            self._writing = "thinking"
             self._thinking.write(field, text)
-
-    def _text(self, text: str) -> None:
-        if self._tags.state == "done":
-            self._answer(text)
-        else:
-            self._tags.feed(text)
 
     def _refuse(self, text: str) -> None:
         self._refused = True
@@ -157,22 +162,24 @@ class ChatDecoder:
 
     def _answer(self, text: str) -> None:
         if text:
-            self._end_thinking()
-            self._writer.text(_TEXT, text)
+            if self._writing != "text":
+                self._thinking.end()
+                self._writing = "text"
+                self._texts.append(self._text_key)
+            self._writer.text(self._text_key, text)
 
-    def _end_thinking(self) -> None:
-        if self._in_thinking:
-            self._in_thinking = False
+    def _end_text(self) -> None:
+        if self._writing == "text":
+            self._writer.end(self._text_key)
+            self._text_key += 1
+
+    def _call(self, fragment: CallFragment) -> None:
+        if fragment.function and fragment.function.name:
+            self._tags.flush()
             self._thinking.end()
-
-    def _tool_calls(self, delta: Delta) -> None:
-        for fragment in delta.tool_calls or [CallFragment(function=delta.function_call)]:
-            if fragment:
-                if fragment.function and fragment.function.name:
-                    self._tags.flush()
-                    self._end_thinking()
-                    self._writer.end(_TEXT)
-                self._calls.feed(fragment)
+            self._end_text()
+            self._writing = None
+        self._calls.feed(fragment)
 
     def _rest_of_choice(self, choice: Choice, chunk: Chunk) -> None:
         # Perplexity repeats all the text so far in "message". Some servers that can't stream put it only there.
@@ -180,7 +187,7 @@ class ChatDecoder:
         if choice.message and not streamed and (choice.finish_reason or not choice.delta):
             self._delta(choice.message)
         elif choice.message:
-            self._sources.add_annotations(choice.message.annotations)
+            self._sources.add_from(choice.message)
         self._usage_and_error(choice.usage, choice.error)
         if choice.finish_reason and not chunk.error:
             self._stop(choice.finish_reason, str(choice.native_finish_reason))

@@ -9,6 +9,7 @@ from typing import Any, assert_never
 from anyio_events import TextContent, ThinkingContent, ToolCall
 from anyio_events.provider import AssistantTurn, HistoryPart, Request, ToolResultsTurn, Turn, UserTurn, encode_json
 
+from .._shared.fields import without_none
 from .._shared.files import files_apart
 from .._shared.openai.fields import is_all_text, text_of
 from .._shared.roles import ACKNOWLEDGEMENT, CONTINUE, text_to_carry_on
@@ -111,7 +112,8 @@ def _reasoning(thoughts: Sequence[ThinkingContent], text: str | None, quirks: Qu
         if name in _REASONING_FIELDS:
             return {name: thinking}
         if name == "content":
-            part = {"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}
+            signature = replays[0].get("signature") if replays else None
+            part = without_none(type="thinking", thinking=[{"type": "text", "text": thinking}], signature=signature)
             return {"content": [part, {"type": "text", "text": text}] if text else [part]}
     return {}
 

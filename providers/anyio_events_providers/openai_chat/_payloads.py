@@ -32,6 +32,7 @@ class Delta(Struct, gc=False):
     function_call: Function | None = None
     annotations: Any = None
     executed_tools: Any = None
+    context: Any = None
 
 
 class Choice(Struct, gc=False):

@@ -6,6 +6,8 @@ from typing import Any
 
 from anyio_events.provider import MessageWriter
 
+from .._shared.fields import without_none
+
 _TEXT_FIELDS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _FIRST = ("thinking", 0)
 
@@ -18,11 +20,17 @@ class Thinking:
         self._key = _FIRST
         self._field: str | None = None
         self._details: list[tuple[dict[str, Any], list[str]]] = []
+        self._signature: str | None = None
         self._signed = False
 
     def write(self, field: str, text: str) -> None:
         self._field = self._field or field
         self._writer.thinking(self._key, text)
+
+    def add_signature(self, signature: object) -> None:
+        """Take the signature of one of Mistral's thinking parts."""
+        if signature and isinstance(signature, str):
+            self._signature, self._signed = signature, True
 
     def add_detail(self, piece: dict[str, Any]) -> str:
         """Take a piece of OpenRouter's ``reasoning_details``, and return its text."""
@@ -56,5 +64,5 @@ class Thinking:
             {**detail, field: "".join(texts)} if (field := _TEXT_FIELDS.get(str(detail.get("type")))) else detail
             for detail, texts in self._details
         ]
-        if details or self._field:
-            self._writer.sign(_FIRST, replay={"details": details} if details else {"field": self._field})
+        replay = {"details": details} if details else without_none(field=self._field, signature=self._signature)
+        self._writer.sign(_FIRST, replay=replay)

@@ -54,7 +54,8 @@ class Call(Streamed):
                 self.add(delta)
         self._writer.sign(self, replay=present(data, "id", "namespace", "caller"))
         arguments = data.get("arguments")
-        if arguments and (arguments != "{}" or self.done):  # at first, "{}" is only a placeholder
+        finished = self.done and data.get("status") != "in_progress"
+        if arguments and (arguments != "{}" or finished):  # until then, "{}" is only a placeholder
             self._catch_up(arguments if isinstance(arguments, str) else encode_json(arguments).decode())
 
 
@@ -62,7 +63,8 @@ class TextCall(Streamed):
     """A call of a custom tool or of ``apply_patch``, whose text is written as one string of JSON arguments.
 
     A custom tool's arguments are ``{parameter: text}``, and those of ``apply_patch`` are its operation, in which the
-    text is the ``diff``. The object is closed only when the item is done, so a call that was cut is never whole.
+    text is the ``diff``. Text doesn't show where it was cut, as JSON does. So the object is closed only once the call
+    is known to be whole: its status says so, another item follows it, or the reply completes.
     """
 
     def __init__(self, writer: MessageWriter, kind: str, tools: Sequence[Tool], quirks: Quirks) -> None:
@@ -72,6 +74,7 @@ class TextCall(Streamed):
         self._field = "diff"
         self._written: set[str] | None = None  # the names of the arguments so far, once the call has started
         self._text: list[str] = []
+        self._unconfirmed = False  # it is done, and only the closing brace is missing
 
     def write(self, delta: str) -> None:
         if self._written is None or not delta:  # text that comes before the call is told again when that is done
@@ -108,9 +111,18 @@ class TextCall(Streamed):
             self.write(text[len(streamed) :] if text.startswith(streamed) else "")
             self._writer.arguments(self, '"')
         self._add_arguments(arguments)
-        self._writer.arguments(self, "" if cut else "}")
         self._writer.sign(self, replay={"type": self.kind, **present(data, "id", "namespace", "caller")})
-        self._writer.end(self, cut=cut)
+        self._unconfirmed = not cut
+        if cut:
+            self._writer.end(self, cut=True)
+        elif data.get("status") == "completed":
+            self.confirm()
+
+    def confirm(self) -> None:
+        if self._unconfirmed:
+            self._unconfirmed = False
+            self._writer.arguments(self, "}")
+            self._writer.end(self)
 
     def _arguments(self, data: dict[str, Any]) -> dict[str, Any]:
         if self.kind == "custom_tool_call":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import chain
 from typing import Any
 
 from anyio_events import ReplyError
@@ -45,6 +46,8 @@ _ENDINGS = ("completed", "incomplete", "failed", "cancelled")
 
 
 class ResponsesDecoder:
+    """Finds the output item that each event belongs to, and hands the event's content to it."""
+
     def __init__(self, writer: MessageWriter, request: Request) -> None:
         quirks = read_quirks(request.model, Quirks)
         self._unreported_limit = None if quirks.reports_length else output_limit(request, quirks)
@@ -147,6 +150,8 @@ class ResponsesDecoder:
         else:
             item = _ITEMS.get(kind, Item)(self._writer, kind)
         item.id = id
+        if self._latest is not None:
+            self._latest.confirm()
         if isinstance(self._latest, Reasoning) and not isinstance(item, Streamed):
             self._latest.leads_to_server_item()
         self._latest = item
@@ -187,6 +192,8 @@ class ResponsesDecoder:
         if any(isinstance(item, Message) and item.refused for item in self._by_kind["message"]):
             self._writer.set_stop_reason(refusal(self._writer.partial.text), response.status or status)
         elif status != "incomplete":
+            for item in chain(*self._by_kind.values()):
+                item.confirm()
             cut = self._unreported_limit and self._writer.partial.usage.output >= self._unreported_limit
             self._writer.set_stop_reason("length" if cut else "stop", response.status or status)
         elif reason == "content_filter":

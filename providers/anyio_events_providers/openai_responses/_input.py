@@ -30,7 +30,7 @@ _parse_object = payload_parser(dict)
 
 _FILE_RULES = (
     FileRule("image/*", url=True, file_id=True),
-    FileRule("text/*", inline=False, url=True, file_id=True),
+    *[FileRule(kind, inline=False, url=True, file_id=True) for kind in ("text/*", "application/json")],
     *[FileRule(kind, url=True, file_id=True, max_bytes=MAX_DOCUMENT_BYTES) for kind in DOCUMENTS],
 )
 # As server items, these have no answer from the client, and are refused without one.

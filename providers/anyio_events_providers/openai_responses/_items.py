@@ -31,6 +31,9 @@ class Item:
     def review(self, data: dict[str, Any]) -> None:
         """Take a finished item again, as the whole reply lists it."""
 
+    def confirm(self) -> None:
+        """Learn that the model went on past this item, so the token limit didn't cut it."""
+
 
 class Search(Item):
     """A step of the vendor's web search. It says what it did only when it is done."""
@@ -87,7 +90,7 @@ class Message(Streamed):
         super().__init__(writer, kind)
         self.started = False
         self.refused = False
-        self._cited: defaultdict[str, set[int]] = defaultdict(set)  # the numbers of each part's annotations
+        self._cited: defaultdict[str, dict[int, object]] = defaultdict(dict)  # each part's annotations, by number
         self._replay: dict[str, Any] = {}
 
     def write(self, delta: str) -> None:
@@ -120,9 +123,12 @@ class Message(Streamed):
     def annotate(self, part: object, number: object, annotation: dict[str, Any], start: int | None = None) -> None:
         """Cite a source once. Its offsets count from the ``start`` of its part, and the block joins all the parts."""
         cited = self._cited[str(part)]
-        number = number if isinstance(number, int) else len(cited)
+        if not isinstance(number, int):
+            if annotation in cited.values():
+                return
+            number = len(cited)
         if number not in cited:
-            cited.add(number)
+            cited[number] = annotation
             start = self._finished_parts.get(str(part), self._finished_length) if start is None else start
             self._writer.cite(self, from_annotation(annotation, start))
 
@@ -143,7 +149,7 @@ class Reasoning(Streamed):
     def write(self, delta: str) -> None:
         self._writer.thinking(self, delta)
 
-    add = write
+    add = write  # spares each delta a call
 
     def open(self, data: dict[str, Any]) -> None:
         self._catch_up(text_in(data.get("summary")) or text_in(data.get("content")))

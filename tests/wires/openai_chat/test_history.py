@@ -191,3 +191,10 @@ async def test_claude_through_a_gateway_gets_cache_marks(retention, marked):
         at: m["content"][-1]["cache_control"] for at, m in enumerate(body["messages"]) if type(m["content"]) is list
     }
     assert marks == dict.fromkeys(marked, {"type": "ephemeral"} | ({"ttl": "1h"} if retention == "long" else {}))
+
+
+async def test_mistrals_thinking_goes_back_with_its_signature():
+    model = plain_model("openai-completions")
+    part = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}], "signature": "signed"}
+    reply = await decode(model, sse(chunk(content=[part]), chunk("stop", content="Hi")))
+    assert (await next_request(model, reply))["messages"][1]["content"] == [part, {"type": "text", "text": "Hi"}]

@@ -19,6 +19,9 @@ def reply(*texts, ending="stop"):
     ("whole", "thinking", "text"),
     [
         ("\n<think>a<b</th</think>\n\nHi <think>", "a<b</th", "Hi <think>"),
+        ("<think>a</think> \n\n    code\n", "a", "    code\n"),
+        ("<think>a</think>  Hi", "a", "Hi"),
+        ("<thinking>a</thinking>", "", "<thinking>a</thinking>"),
         ("<think></think>Hi", "", "Hi"),
         ("<think>cut </thi", "cut </thi", ""),
         (" <thin>Hi</think>", "", " <thin>Hi</think>"),
@@ -40,6 +43,11 @@ async def test_text_that_was_held_back_keeps_its_pieces_and_its_place():
 async def test_text_that_was_held_back_survives_a_cut():
     message = await decode(MODEL, sse(chunk(content="<thi")))
     assert (message.text, message.failure.kind) == ("<thi", "truncated")
+
+
+async def test_a_tag_is_text_once_the_server_has_set_thinking_apart_itself():
+    message = await decode(MODEL, sse(chunk(reasoning_content="Hm"), chunk("stop", content="<think> is a tag.")))
+    assert (message.thinking, message.text) == ("Hm", "<think> is a tag.")
 
 
 async def test_a_quirk_leaves_the_tags_in_the_text():

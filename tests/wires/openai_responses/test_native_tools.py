@@ -86,11 +86,26 @@ async def test_a_call_is_like_any_other_and_goes_back_as_it_came(before, item, n
 
 
 @pytest.mark.parametrize(
-    "end", [[], [ending(status="incomplete")], [done({**custom(TEXT), "status": "incomplete"})], [done(custom("x"))]]
+    "end",
+    [
+        [],
+        [ending(status="incomplete")],
+        [done({**custom(TEXT), "status": "incomplete"})],
+        [done(custom("x"))],
+        [done(custom(TEXT)), ending(custom(TEXT), status="incomplete")],
+        [ending(custom(TEXT), status="incomplete")],
+        [ending({**custom(TEXT), "status": "in_progress"}, status="failed")],
+    ],
 )
 async def test_a_call_that_was_cut_is_never_whole(end):
     reply = await decode(MODEL, sse(*streamed(custom, "custom_tool_call_input"), *end), context=CONTEXT)
     assert [(call.complete, call.arguments) for call in reply.content] == [(False, {"query": TEXT})]
+
+
+async def test_only_the_last_call_can_have_been_cut_by_the_token_limit():
+    calls = [custom("a"), {**patch("+b"), "call_id": "2", "status": "in_progress"}]
+    reply = await decode(MODEL, sse(ending(*calls, status="incomplete")), context=CONTEXT)
+    assert [call.complete for call in reply.content] == [True, False]
 
 
 async def test_a_custom_call_that_the_server_ran_is_not_ours():

@@ -24,33 +24,31 @@ class Arguments:
     def __init__(self, writer: MessageWriter, key: Hashable) -> None:
         self._writer = writer
         self._key = key
-        self._opening = ""  # the first character, with which any repeat begins
+        self._opening: str | None = None  # the first character, with which any repeat begins
+        self._held: list[str] = []  # fragments that may be a repeat
+        self._cumulative = False  # whether the server is known to send all the text so far in each fragment
+        self._unread: list[str] = []  # what was written since whole() last looked. The rest tells of all before it.
         self._length = 0
-        self._unparsed = ""  # the last fragment that isn't blank, until the arguments have been parsed with it
+        self._quotes = 0  # how many quotation marks opened or closed a string
+        self._backslash = ""  # one at the very end, which escapes what comes next
         self._whole: dict[str, object] | None = None
-        self._held: list[str] = []
-        self._cumulative = False
 
     def add(self, fragment: str) -> None:
-        if not fragment:
-            return
-        if self._held or fragment[0] == self._opening:
+        if self._opening is None:
+            self.write(fragment)
+        elif self._held or fragment[:1] == self._opening:
             self._add_possible_repeat(fragment)
         else:
-            self.write(fragment)
+            self._unread.append(fragment)
+            self._writer.arguments(self._key, fragment)
 
     def write(self, text: str) -> None:
         """Add text that is known to follow what was written. It stands in for whatever was held back."""
-        if not text:
-            return
-        if self._held:
+        if text:
+            self._opening = self._opening or text[0]
             self._held = []
-        if not self._length:
-            self._opening = text[:1]
-        self._length += len(text)
-        if not text.isspace():
-            self._unparsed = text
-        self._writer.arguments(self._key, text)
+            self._unread.append(text)
+            self._writer.arguments(self._key, text)
 
     def flush(self) -> None:
         """No more will come, so write what was held back, unless it only repeats whole arguments."""
@@ -60,10 +58,15 @@ class Arguments:
 
     def whole(self) -> dict[str, object] | None:
         """The arguments that were written, if they are a whole object."""
-        if self._unparsed:
-            may_be_whole = self._unparsed.rstrip().endswith("}")
+        text, self._unread = "".join(self._unread), []
+        self._length += len(text)
+        unescaped = (self._backslash + text).replace("\\\\", "").replace('\\"', "")
+        self._quotes += unescaped.count('"')
+        self._backslash = "\\" if unescaped.endswith("\\") else ""
+        if text.strip():
+            # Code in a string has many braces, and to parse all the text at each of them would take quadratic time.
+            may_be_whole = text.rstrip().endswith("}") and self._quotes % 2 == 0
             self._whole = _object(self._writer.written(self._key)) if may_be_whole else None
-            self._unparsed = ""
         return self._whole
 
     def repeated_by(self, text: str) -> bool:
@@ -72,8 +75,10 @@ class Arguments:
         return value is not None and _object(text) == value
 
     def _add_possible_repeat(self, fragment: str) -> None:
+        if not fragment:
+            return
         held = self._held
-        if self.whole() is not None:
+        if self.whole() is not None:  # Nothing can follow whole arguments, so this is a repeat or a fault.
             held.append(fragment)
             if fragment.rstrip().endswith("}") and self.repeated_by(fragment):
                 held.clear()
@@ -81,9 +86,11 @@ class Arguments:
         written = self._writer.written(self._key) if len(fragment) >= self._length else None
         extends = written is not None and fragment.startswith(held[-1] if held else written)
         if written is None or not extends or not (self._cumulative or _could_be_json(fragment)):
+            # It doesn't tell all the text so far, so it is more text, and so is what was held back.
             self.flush()
             self.write(fragment)
         elif self._cumulative or not _could_be_json("".join([written, *held, fragment])):
+            # It tells all the text so far, and can't be more text.
             self._cumulative = True
             held.clear()
             self.write(fragment[len(written) :])

@@ -1,4 +1,4 @@
-"""OpenAI's annotations, whose offsets count characters."""
+"""OpenAI's annotations, whose offsets count code points, as Python's do."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def from_annotation(annotation: Mapping[str, Any], shift: int) -> Citation:
     return Citation(
         url=first_text(fields, "url"),
         title=first_text(fields, "title", "filename"),
-        cited_text=first_text(fields, "content", "snippet"),
+        cited_text=first_text(fields, "cited_text", "content", "snippet"),
         start=span[0],
         end=span[1],
         data=annotation,
