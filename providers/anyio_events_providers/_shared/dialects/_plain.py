@@ -26,10 +26,8 @@ def plain_parts(schema: Mapping[str, Any]) -> dict[str, Any]:
             reference = str(node["$ref"])
             if reference.partition("#")[0] == address:  # the schema calls itself by its address
                 reference = reference.removeprefix(address) or "#"
-            if (
-                reference not in renamed
-                and (target := labelled.get(reference, _resolve(schema, reference))) is not None
-            ):
+            target = None if reference in renamed else labelled.get(reference, _resolve(schema, reference))
+            if target is not None:
                 name = DEFS + re.sub(r"[^\w.-]", "_", reference.rpartition("/")[2].lstrip("#"), flags=re.ASCII)
                 while name in names:
                     name += f"_{len(names)}"

@@ -15,15 +15,12 @@ _NOT_AT_ROOT = (*UNIONS, "enum", "const", "not")
 def as_one_object(root: Node, parts: Mapping[str, Any]) -> Node:
     """An object with the properties of all the variants of ``root``. The description tells how they combine."""
     fields = _fields(root, parts, {"#": None})
-    plain: Node = {
-        "type": "object",
-        "properties": {name: any_of([*each.values()]) for name, each in fields.forms.items()},
-    }
+    properties = {name: any_of([*forms.values()]) for name, forms in fields.forms.items()}
+    plain: Node = {"type": "object", "properties": properties}
     if fields.required - {*root.get("required", ())}:
         plain["required"] = sorted(fields.required)
-    root = root | {
-        union: [followed(each, parts) for each in _variants(root, union)] for union in UNIONS if union in root
-    }
+    unions = {union: [followed(each, parts) for each in _variants(root, union)] for union in UNIONS if union in root}
+    root = root | unions
     describe(root, [name for name in _NOT_AT_ROOT if name in root])
     return merged(plain, {**root, "type": "object"})
 
