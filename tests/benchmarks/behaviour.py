@@ -53,6 +53,5 @@ if __name__ == "__main__":
     for backend in ("asyncio", "trio"):
         for case, response in CASES.items():
             for contender in (ours, sdk, framework):
-                print(
-                    f"{backend}, {case}, {contender.__name__}: {anyio.run(outcome, contender, response, backend=backend)}"
-                )
+                seen = anyio.run(outcome, contender, response, backend=backend)
+                print(f"{backend}, {case}, {contender.__name__}: {seen}")
