@@ -18,7 +18,7 @@ import msgspec
 
 from ._content import TextContent, UserContent
 from ._failures import ReplyError
-from ._files import FileContent, ImageContent, as_image, describe, image_type, inline_size, unchecked_image
+from ._files import FileContent, ImageContent, as_image, describe, image_type, unchecked_image
 from ._media import is_text
 from ._messages import Message
 from ._models import Model
@@ -112,7 +112,7 @@ class Attachments(msgspec.Struct, frozen=True):
             for position, block in enumerate(message.content)
             if isinstance(block, ImageContent | FileContent)
         }
-        if sum(map(inline_size, files.values())) <= limit:
+        if sum(file.size or 0 for file in files.values()) <= limit:
             return frozenset()
 
         sizes = {place: self._room_for(file, messages[place[0]].role == "toolResult") for place, file in files.items()}
@@ -137,7 +137,7 @@ class Attachments(msgspec.Struct, frozen=True):
         if isinstance(block, FileContent) and is_text(block.mime_type):
             return 0
         [sent] = self.sendable([block], in_result=in_result)
-        return 0 if isinstance(sent, TextContent) else inline_size(sent)
+        return 0 if isinstance(sent, TextContent) else sent.size or 0
 
     def _image(self, image: ImageContent) -> ImageContent:
         try:
@@ -145,8 +145,8 @@ class Attachments(msgspec.Struct, frozen=True):
         except ValueError as error:
             raise _Refused(error) from None
         rule = next(iter(self._rules_for(mime_type)), None)
-        _check_size(inline_size(image), self.max_bytes)
-        _check_size(inline_size(image), rule.max_bytes if rule else None)
+        _check_size(image.size, self.max_bytes)
+        _check_size(image.size, rule.max_bytes if rule else None)
         return image if mime_type == image.mime_type else unchecked_image(image.data, mime_type)
 
     def _file(self, file: FileContent, in_result: bool) -> UserContent:

@@ -187,6 +187,7 @@ def _object(value: object) -> object:
 
 
 def require_text(value: object) -> str:
+    """For a field of parsed JSON. Raises ``ValueError`` unless it is a string."""
     if not isinstance(value, str):
         raise ValueError(f"expected a string, not {type(value).__name__}")
     return value

@@ -26,6 +26,7 @@ class _WithPartial(_Event, frozen=True, kw_only=True):
     _position: int | None = None
 
 
+# The subclass below hides the field ``partial`` behind a property of the same name. This reads the field itself.
 _given_partial = vars(_WithPartial)["partial"].__get__
 
 

@@ -206,8 +206,8 @@ _CALLERS_NAME = r"""(?i)\b(tool|function|parameter|property)(?: named)?:? \\?['"
 
 
 def _exceeds_allowance(message: str) -> bool:
-    """Whether this one request is larger than all the tokens that are allowed in a minute."""
-    if not re.search(r"(?i)tokens per min|\b[IO]?TPM\b", message):
+    """Whether this one request is larger than all the tokens that are allowed in a minute, an hour or a day."""
+    if not re.search(r"(?i)tokens\w{0,20} per (min|hour|day)|\b[IO]?TP[MHD]\b", message):
         return False
     figures = re.search(r"(?i)limit:? (\d[\d,]{0,20}).{0,60}?requested:? ~?(\d[\d,]{0,20})", message)
     if figures is not None and int(figures[2].replace(",", "")) > int(figures[1].replace(",", "")):
@@ -224,7 +224,7 @@ def _classify(status: int | None, codes: str, message: str) -> FailureKind:
         return "quota"
     if _exceeds_allowance(message):
         # Waiting can't help. A shorter prompt can, unless it is the output that is asked for that is too large.
-        return "invalid_request" if re.search("(?i)output tokens per min|OTPM", message) else "context_overflow"
+        return "invalid_request" if re.search("(?i)output tokens per|OTP[MHD]", message) else "context_overflow"
     # Before overflow, because throttling also speaks of too many tokens.
     if status == 429 or re.search(_RATE, both if status in (None, 413) else codes):
         return "rate_limit"

@@ -56,12 +56,10 @@ class ImageContent:
             raise TypeError(f"mime_type must be a str, such as 'image/png', not {type(self.mime_type).__name__}")
         image_type(self)
 
-
-def inline_size(block: ImageContent | FileContent) -> int:
-    """How many bytes of it would be in a request, before they are encoded."""
-    if isinstance(block, FileContent):
-        return block.size or 0
-    return len(block.data) // 4 * 3 - block.data[-2:].count("=")
+    @property
+    def size(self) -> int:
+        """How many bytes it has."""
+        return len(self.data) // 4 * 3 - self.data[-2:].count("=")
 
 
 def image_type(image: ImageContent) -> str:
@@ -120,28 +118,25 @@ class FileContent:
     def __init__(
         self, source: bytes | os.PathLike[str] | str, mime_type: str | None = None, name: str | None = None
     ) -> None:
-        mime_type, name = stated_type(mime_type), _name(name)
         if isinstance(source, str):
-            source = valid_text(source.strip())
-            address = urlsplit(source)
+            url = valid_text(source.strip())
+            address = urlsplit(url)
             if address.scheme not in ("http", "https") or not address.hostname:
                 raise ValueError("a str must be an http or https URL; give a file as a Path, and text as bytes")
-            last = unquote(PurePosixPath(address.path).name)
-            self._fill(mime_type or type_of_name(name) or type_of_name(last), name or last, url=source)
-            return
-        if isinstance(source, os.PathLike):
-            name = name or Path(source).name
-            source = Path(source).read_bytes()
-        if not isinstance(source, bytes | bytearray | memoryview):
+            self._fill(mime_type, name, own_name=unquote(PurePosixPath(address.path).name), url=url)
+        elif isinstance(source, os.PathLike):
+            path = Path(source)
+            self._fill(mime_type, name, own_name=path.name, encoded=_to_base64(path.read_bytes()))
+        elif isinstance(source, bytes | bytearray | memoryview):
+            self._fill(mime_type, name, encoded=_to_base64(source))
+        else:
             raise TypeError(f"source must be bytes, a Path or a URL, not {type(source).__name__}")
-        self._fill(type_of_file(bytes(source[:HEAD_BYTES]), name, mime_type), name, encoded=_to_base64(source))
 
     @classmethod
     def from_base64(cls, text: str | bytes, mime_type: str | None = None, name: str | None = None) -> Self:
         """A file whose bytes are in base64 already. Raises ``ValueError`` if ``text`` isn't that."""
         if not isinstance(text, str | bytes):
             raise TypeError(f"base64 must be a str or bytes, not {type(text).__name__}")
-        mime_type, name = stated_type(mime_type), _name(name)
         encoded = text if isinstance(text, bytes) else text.encode("ascii", "replace")
         # In slices, since translate() allocates its whole input's length, and no other thread runs meanwhile.
         others = b"".join(encoded[at : at + _SLICE].translate(None, _ALPHABET) for at in range(0, len(encoded), _SLICE))
@@ -150,8 +145,7 @@ class FileContent:
             bare = b"".join(encoded.split()).rstrip(b"=")
             return cls(base64.b64decode(bare + b"=" * (-len(bare) % 4), b"-_", validate=True), mime_type, name)
         file = cls.__new__(cls)
-        head = base64.b64decode(encoded[: HEAD_BYTES // 3 * 4])
-        file._fill(type_of_file(head, name, mime_type), name, encoded=encoded)
+        file._fill(mime_type, name, encoded=encoded)
         return file
 
     @classmethod
@@ -159,9 +153,8 @@ class FileContent:
         """A file that you have uploaded to the vendor ``provider``, such as ``openai``. No other vendor is sent it."""
         if not (isinstance(file_id, str) and isinstance(provider, str) and file_id):
             raise ValueError("give the file's id and the name of its vendor, each as a str")
-        mime_type, name = stated_type(mime_type), _name(name)
         file = cls.__new__(cls)
-        file._fill(mime_type or type_of_name(name), name, file_id=file_id, provider=provider)
+        file._fill(mime_type, name, file_id=file_id, provider=provider)
         return file
 
     def _fill(
@@ -169,14 +162,23 @@ class FileContent:
         mime_type: str | None,
         name: str | None,
         *,
+        own_name: str = "",
         url: str | None = None,
         file_id: str | None = None,
         provider: str | None = None,
         encoded: bytes | None = None,
     ) -> None:
-        if not mime_type:
+        """``mime_type`` and ``name`` are as the caller gave them. ``own_name`` is the end of the path or the URL."""
+        if not isinstance(name, str | None):
+            raise TypeError(f"name must be a str, not {type(name).__name__}")
+        name = valid_text(name or own_name) or None
+        # A caller's name for the file, such as "The report", may not show its type.
+        stated, by_name = stated_type(mime_type), type_of_name(name) or type_of_name(own_name)
+        if encoded is not None:
+            mime_type = type_of_file(base64.b64decode(encoded[: HEAD_BYTES // 3 * 4]), stated, by_name)
+        elif (mime_type := stated or by_name) is None:
             raise ValueError("the file's type can't be told from its name; give mime_type, such as 'application/pdf'")
-        self.__attrs_init__(mime_type, _name(name), url, file_id, provider, encoded)
+        self.__attrs_init__(mime_type, name, url, file_id, provider, encoded)
 
     @property
     def size(self) -> int | None:
@@ -205,12 +207,6 @@ class FileContent:
         if self._base64 is None:
             raise ValueError("this file is given by a URL or an id, so its bytes aren't here")
         return self._base64
-
-
-def _name(name: object) -> str | None:
-    if not isinstance(name, str | None):
-        raise TypeError(f"name must be a str, not {type(name).__name__}")
-    return valid_text(name) if name else None
 
 
 def unchecked_image(data: str, mime_type: str) -> ImageContent:

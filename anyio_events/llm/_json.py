@@ -54,6 +54,7 @@ class _HoldsEncoded(Exception):
 
 
 def _plain(value: object) -> object:
+    """What to write for a value that msgspec doesn't know."""
     if isinstance(value, Encoded):
         raise _HoldsEncoded
     if isinstance(value, Mapping):

@@ -88,11 +88,11 @@ def type_of_bytes(head: bytes) -> str | None:
     return next((plain_type(match.mime_type) for match in matches if match.mime_type and match.offset >= 0), None)
 
 
-def type_of_file(head: bytes, name: str | None, stated: str | None) -> str:
+def type_of_file(head: bytes, stated: str | None, by_name: str | None) -> str:
     """The stated type, or else what the bytes show. The name tells the kind of text, or what a container holds."""
     if stated is not None and stated != _UNKNOWN:  # Browsers and object stores say that of files they don't know.
         return stated
-    by_bytes, by_name = type_of_bytes(head), type_of_name(name)
+    by_bytes = type_of_bytes(head)
     # A PDF's signature may be anywhere in its first kilobyte.
     before, signature, _ = head[:1024].partition(b"%PDF-")
     if signature and (by_name == "application/pdf" or not before.strip(codecs.BOM_UTF8 + b" \t\r\n")):

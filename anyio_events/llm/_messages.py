@@ -149,6 +149,7 @@ class AssistantMessage:
         searches: The web searches that the vendor ran for it, or is running.
         unfinished: Set if ``stop_reason`` is ``stop`` but the model has more to do. ``paused``: the vendor paused a
             long turn, and goes on if the reply is sent back. ``no_call``: it stopped to call a tool, but called none.
+            It takes no part in ``==``, which compares ``raw_stop_reason``.
     """
 
     role: ClassVar[Literal["assistant"]] = "assistant"
@@ -168,7 +169,7 @@ class AssistantMessage:
     output: Any = attrs.field(default=None, eq=False, repr=False)
     request_id: str | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
     searches: tuple[Search, ...] = attrs.field(default=(), repr=False, kw_only=True)
-    unfinished: Unfinished | None = attrs.field(default=None, repr=False, kw_only=True)
+    unfinished: Unfinished | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @property
     def text(self) -> str:

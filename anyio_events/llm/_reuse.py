@@ -33,6 +33,7 @@ from ._tools import Tool
 
 MAX_HISTORIES = 4096
 MAX_TOOL_SETS = 64
+_WORTH_KEEPING = 5  # messages
 
 
 @attrs.frozen
@@ -70,6 +71,8 @@ _tool_sets: OrderedDict[bytes, tuple[object, Encoded, bytes]] = OrderedDict()
 def written_history(
     messages: Sequence[Message], rules: RepairRules, write: Callable[..., list[Any]], args: tuple[Any, ...]
 ) -> list[Any]:
+    if len(messages) < _WORTH_KEEPING:
+        return write(HistoryPart(Repair(rules).turns(messages, ends_history=True), True, True, set()), *args)
     key = write, args, rules
     anchor, kept = _find(messages)
     start = len(kept.messages) - 1 if kept is not None and _still_holds(kept, key, messages) else 0

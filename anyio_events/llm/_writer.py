@@ -1,4 +1,13 @@
-"""The one way in which a reply is written, and so the one place that keeps the protocol's invariants."""
+"""The one way in which a reply is written, and so the one place that keeps the protocol's invariants.
+
+Every write is recorded in the transcript first, and its event is emitted afterwards. Three things may be held back:
+
+- The first half of a surrogate pair waits for the block's next delta, or becomes U+FFFD when the block ends.
+- A call that ends with no arguments may have been cut before their first byte. It is completed when another block
+  starts, or when the reply finishes for any reason but ``length``.
+- While ``text_deltas()`` waits, the deltas of one text are recorded but make no events. They are emitted as one delta
+  before any other event, or when that reader wakes.
+"""
 
 from __future__ import annotations
 

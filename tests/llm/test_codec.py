@@ -293,6 +293,11 @@ def test_details_that_are_almost_json_are_written_as_json():
     assert json.loads(saved)["details"] == ["a", 1.5, "a/b", [1], [2], None, "\ufffd"]
 
 
+def test_a_pause_in_the_vendors_word_alone_is_read_back_equal():
+    message = AssistantMessage("Searching", raw_stop_reason="pause_turn")
+    assert from_json(to_json(message), Message) == message
+
+
 def test_a_dict_of_histories_is_read_back():
     chats = {"first": [UserMessage("Hi"), AssistantMessage("Hello")]}
     assert from_json(bytearray(to_json(chats), "utf-8"), dict[str, list[Message]]) == chats

@@ -31,6 +31,8 @@ def error(message="", **fields):
         ),
         (429, error("Rate limit on tokens per min (TPM): Limit 30,000, Requested 30,001."), "context_overflow", False),
         (429, error("Rate limit on tokens per min (TPM): Limit 300, Used 290, Requested 20."), "rate_limit", True),
+        (429, error("Request too large on tokens per day (TPD): Limit 9, Requested 10."), "context_overflow", False),
+        (429, error("Request too large on tokens_usage_based per min: Limit 9"), "context_overflow", False),
         (429, error("Request too large on output tokens per minute (OTPM)"), "invalid_request", False),
         (413, "", "context_overflow", False),
         (400, error("the request exceeds the available context size"), "context_overflow", False),

@@ -67,6 +67,11 @@ def test_the_type_comes_from_the_bytes_or_the_name(data, name, mime_type):
     assert pickle.loads(pickle.dumps(file)) == file
 
 
+def test_a_path_with_another_name_is_still_typed_by_its_own(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes(data := b"a,b\n")
+    assert FileContent(path, name="The sales") == FileContent(data, "text/csv", "The sales")
+
+
 def test_a_path_is_read_at_once_and_a_url_never(tmp_path):
     (path := tmp_path / "a.pdf").write_bytes(PDF.data)
     file = FileContent(path)
