@@ -28,7 +28,7 @@ from ..llm import (
 from ._advice import about_the_key, about_the_path, check_address
 from ._body import ABSENT, Body, field_at, merged
 from ._credentials import environment_headers, from_environment, read_key
-from ._providers import Outgoing, has_own_address
+from ._providers import Outgoing, current_address
 from ._question import Question
 from ._reading import BodyReader, read_some
 from ._refusals import Refusals
@@ -159,7 +159,7 @@ class Exchange:
     def _address(self) -> str | None:
         """The base URL that holds now. It follows the environment, as the environment's key does."""
         question, model = self._question, self._question.request.model
-        base_url = model.base_url if has_own_address(model) else self._vendor.complete(model).base_url
+        base_url = current_address(model, self._vendor)
         if base_url != model.base_url and (question.api_key is not None or question.headers):
             variables = " or ".join(self._vendor.base_url_variables)
             text = f"{variables} changed after the request was made, and its key and headers were for the old address"

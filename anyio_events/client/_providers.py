@@ -173,22 +173,25 @@ class Vendor:
                     value = getattr(self, name)
                 if value is not None:
                     changes[name] = value
-        if not has_own_address(model):
-            url = self._address_from_environment() or (listed is not model and listed.base_url) or self.base_url
-            if url != model.base_url:
-                changes["base_url"] = url and _VendorAddress(url, self.name)
+        if (url := current_address(model, self)) != model.base_url:
+            changes["base_url"] = url and _VendorAddress(url, self.name)
         if (quirks := {**self.quirks, **listed.quirks, **model.quirks}) != model.quirks:
             changes["quirks"] = quirks
         return attrs.evolve(model, **changes) if changes else model
 
-    def _address_from_environment(self) -> str | None:
-        for name in self.base_url_variables:
-            if value := os.environ.get(name, "").strip():
-                url = self.read_base_url(name, value) if self.read_base_url else value
-                if not url.lower().startswith(("http://", "https://")):
-                    raise ValueError(f"{name} must start with http:// or https://")
-                return url
-        return None
+
+def current_address(model: Model, vendor: Vendor) -> str | None:
+    """The base URL that the caller chose, or else the environment's, the catalogue's or the vendor's."""
+    if has_own_address(model):
+        return model.base_url
+    for name in vendor.base_url_variables:
+        if value := os.environ.get(name, "").strip():
+            url = vendor.read_base_url(name, value) if vendor.read_base_url else value
+            if not url.lower().startswith(("http://", "https://")):
+                raise ValueError(f"{name} must start with http:// or https://")
+            return url
+    listed = vendor.models().get(model.id)
+    return (listed and listed.base_url) or vendor.base_url
 
 
 class _VendorAddress(str):

@@ -43,24 +43,31 @@ class Question:
     def for_model(self, model: Model | str, context: Context | None, overrides: Mapping[str, Any]) -> Question:
         """The question for a model that this one forwards to."""
         model = resolve_model(model)
-        address = address_of(model)
-        own = {**self.by_address.get(address, {})}
-        for name in _FOR_ONE_ADDRESS:
-            if (value := overrides.get(name)) is not None:
-                own[name] = value if name == "api_key" else {**(own.get(name) or {}), **value}
+        by_address, added = self.by_address, _for_one_address(overrides)
+        own: dict[str, Any] = {}
+        if by_address or added:
+            address = address_of(model)
+            own.update(by_address.get(address, {}))
+            for name, value in added.items():
+                own[name] = value if name == "api_key" else {**own.get(name, {}), **value}
+            by_address = {**by_address, address: own}
         given = {**self.given, **overrides, **dict.fromkeys(_FOR_ONE_ADDRESS)}
         schema = _schema(overrides) if "output_type" in overrides else self.schema
         context = self.request.context if context is None else context
-        return _question(model, context, {**given, **own}, schema, {**self.by_address, address: own})
+        return _question(model, context, {**given, **own}, schema, by_address)
 
 
 def ask(model: Model | str, context: Context, settings: Mapping[str, Any]) -> Question:
     """The question for the model that the caller named. Raises for a mistake in the calling code."""
     model = resolve_model(model)
     by_address = {}
-    if isinstance(model, InProcessModel):
-        by_address[address_of(model)] = {name: settings.get(name) for name in _FOR_ONE_ADDRESS}
+    if isinstance(model, InProcessModel) and (own := _for_one_address(settings)):
+        by_address[address_of(model)] = own
     return _question(model, context, settings, _schema(settings), by_address)
+
+
+def _for_one_address(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: settings[name] for name in _FOR_ONE_ADDRESS if settings.get(name) is not None}
 
 
 def _schema(settings: Mapping[str, Any]) -> Schema | None:
