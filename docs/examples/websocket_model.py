@@ -20,6 +20,8 @@ class SocketModel(InProcessModel):
 
     async def answer(self, call: Call) -> None:
         key = await call.api_key("ACME_API_KEY")
+        if key is None:
+            raise ReplyError("set ACME_API_KEY, or pass api_key=", "auth")
         try:
             socket = await connect(self.url, additional_headers={"authorization": f"Bearer {key}", **call.headers})
         except InvalidStatus as refusal:
