@@ -33,6 +33,10 @@ class Calls:
         self._by_index: dict[int | None, _Call] = {}
         self._by_id: dict[str, _Call] = {}
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._calls)
+
     def extend(self, fragment: CallFragment) -> bool:
         """Take a fragment if it is only more text for a call that has begun, as nearly all are. Else, use ``feed``."""
         function, call = fragment.function, self._by_index.get(fragment.index)

@@ -56,6 +56,7 @@ class ChatDecoder:
         self._texts: list[int] = []
         self._finish_reason = ""
         self._refused = False
+        self._has_stop_texts = bool(request.stop or (request.options and request.options.stop))
         self._tags = ThinkTags(partial(self._think, "think_tags"), self._answer)
         if not quirks.think_tags:
             self._tags.flush()
@@ -210,6 +211,9 @@ class ChatDecoder:
                 raise error  # so that it can be retried
             return
         if not self._writer.has_stop_reason:
+            if word == "stop" and self._tags.is_open and not (self._has_stop_texts or self._calls.has_begun):
+                self._thinking.disown()
+                self._tags.take_as_text()
             self._close_content()
         calls = word in ("tool_calls", "function_call")
         if self._refused:

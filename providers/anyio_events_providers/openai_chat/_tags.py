@@ -7,7 +7,8 @@ Only a tag that opens the reply counts, so an answer that speaks of the tags is 
 - *after*, while all that has followed it is blank. That is dropped, but for the indentation of the answer's first line;
 - *done*, when all further text is the answer.
 
-A tag may be split anywhere, so what may be the start of one is held back.
+A tag may be split anywhere, so what may be the start of one is held back. A model that ends its reply without
+ever closing the tag was writing about it. That is known only at the end, when the whole text is given as the answer.
 """
 
 from __future__ import annotations
@@ -26,17 +27,22 @@ class ThinkTags:
         self.skipped = 0  # how many characters have been kept out of the answer
         self._think = think
         self._answer = answer
-        self._pieces: list[str] = []  # all that came while opening
+        self._pieces: list[str] = []  # all that came before the state was done
         self._held = ""
 
     @property
     def has_begun(self) -> bool:
         return bool(self._pieces)
 
+    @property
+    def is_open(self) -> bool:
+        return self._state == "inside"
+
     def feed(self, text: str) -> None:
         if self._state == "done":
             self._answer(text)
             return
+        self._pieces.append(text)
         self.skipped += len(text)
         if self._state == "inside" and not self._held and "<" not in text:
             self._think(text)
@@ -48,9 +54,22 @@ class ThinkTags:
         if self._state == "after":
             self._read_after(text)
 
+    def flush(self) -> None:
+        """Hand over what was held back, since it isn't a tag after all."""
+        if self._state == "opening":
+            self.take_as_text()
+        elif self._state == "inside":
+            self._think(self._held)
+        self._held = ""
+
+    def take_as_text(self) -> None:
+        """Give all that has come as the answer, tag and all."""
+        self._state, self._held, self.skipped = "done", "", 0
+        for piece in self._pieces:
+            self._answer(piece)
+
     def _read_opening(self, text: str) -> str:
         """Returns what follows the opening tag."""
-        self._pieces.append(text)
         self._held = (self._held + text).lstrip()
         if self._held.startswith(_OPEN):
             self._state, text, self._held = "inside", self._held.removeprefix(_OPEN), ""
@@ -81,13 +100,3 @@ class ThinkTags:
             self._state, self._held = "done", ""
             self.skipped -= len(answer)
             self._answer(answer)
-
-    def flush(self) -> None:
-        """Hand over what was held back, since it isn't a tag after all."""
-        if self._state == "opening":
-            self._state, self.skipped = "done", 0
-            for piece in self._pieces:
-                self._answer(piece)
-        elif self._state == "inside":
-            self._think(self._held)
-        self._held = ""

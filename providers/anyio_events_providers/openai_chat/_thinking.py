@@ -51,6 +51,10 @@ class Thinking:
                 self._writer.start_thinking(_FIRST)
         return text
 
+    def disown(self) -> None:
+        """What was written wasn't thinking after all, so it must not go back as that."""
+        self._field = None
+
     def end(self) -> None:
         """The answer has begun. Thinking that the vendor signed is now whole, even if the reply never will be."""
         if self._key == _FIRST and self._signed:

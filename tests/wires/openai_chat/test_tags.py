@@ -23,7 +23,6 @@ def reply(*texts, ending="stop"):
         ("<think>a</think>  Hi", "a", "Hi"),
         ("<thinking>a</thinking>", "", "<thinking>a</thinking>"),
         ("<think></think>Hi", "", "Hi"),
-        ("<think>cut </thi", "cut </thi", ""),
         (" <thin>Hi</think>", "", " <thin>Hi</think>"),
         ("Use <think>x</think>", "", "Use <think>x</think>"),
         ("<thi", "", "<thi"),
@@ -43,6 +42,23 @@ async def test_text_that_was_held_back_keeps_its_pieces_and_its_place():
 async def test_text_that_was_held_back_survives_a_cut():
     message = await decode(MODEL, sse(chunk(content="<thi")))
     assert (message.text, message.failure.kind) == ("<thi", "truncated")
+
+
+@pytest.mark.parametrize(("ending", "stop"), [("length", []), ("stop", ["nk>"])])
+async def test_thinking_that_was_cut_stays_thinking(ending, stop):
+    message = await decode(MODEL, reply("<think>cut </t", "hi", ending=ending), stop=stop)
+    assert (message.thinking, message.text) == ("cut </thi", "")
+
+
+async def test_a_finished_reply_that_never_closes_the_tag_is_the_answer():
+    message = await decode(MODEL, reply("<thi", "nk> is a", " tag <"))
+    assert (message.text, message.stop_reason) == ("<think> is a tag <", "stop")
+    assert (await next_request(MODEL, message))["messages"][1] == {"role": "assistant", "content": message.text}
+
+
+async def test_a_call_inside_the_tag_leaves_it_thinking():
+    message = await decode(MODEL, sse(chunk(content="<think>a"), call(0, "1", "f", "{}"), chunk("stop")))
+    assert (message.thinking, message.text, message.stop_reason) == ("a", "", "toolUse")
 
 
 async def test_a_tag_is_text_once_the_server_has_set_thinking_apart_itself():

@@ -30,7 +30,8 @@ class Arguments:
         self._held: list[str] = []  # fragments that may be a repeat
         self._placeholder = False  # whether "{}" is all that has come
         self._cumulative = False  # whether the server is known to send all the text so far in each fragment
-        self._unread: list[str] = []  # what was written since whole() last looked. The rest tells of all before it.
+        self._unread: list[str] = []  # what has been written since whole() last looked
+        # What whole() has learnt from the text before that:
         self._length = 0
         self._quotes = 0  # how many quotation marks opened or closed a string
         self._backslash = ""  # one at the very end, which escapes what comes next
