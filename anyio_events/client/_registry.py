@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -75,10 +75,14 @@ def get_model(name: str, *, base_url: str | None = None, api: str | None = None)
     return vendor.complete(Model(model_id, api or (listed or vendor).api, vendor.name, base_url))
 
 
+# For requests that name their model. ``Vendor.complete`` still looks up the address anew for each.
+_named_model = lru_cache(maxsize=1024)(get_model)
+
+
 def resolve_model(model: Model | str) -> Model:
     """The model with all that its vendor and the catalogue know of it."""
     if isinstance(model, str):
-        return get_model(model)
+        model = _named_model(model)
     if not isinstance(model, Model):
         raise TypeError(f"model must be 'vendor/id' or a Model, not {type(model).__name__}")
     vendor = None if isinstance(model, InProcessModel) else vendor_of(model)

@@ -243,6 +243,17 @@ def test_references_are_inlined_for_a_model_of_openrouter_unless_it_is_known_to_
     assert get_model(f"openrouter/{name}").quirks["inline_references"] is inlined
 
 
+def test_a_newer_fable_on_bedrock_is_asked_for_its_schema_in_words():
+    assert "outputConfig" not in build("amazon-bedrock/us.anthropic.claude-fable-9", "high", output_schema={})
+
+
+def test_a_deployment_can_be_given_the_entry_of_its_model():
+    listed = get_model("anthropic-foundry/claude-haiku-4-5")
+    [vendor] = [each for each in list_vendors() if each.name == listed.provider]
+    deployed = vendor.complete(attrs.evolve(listed, id="my-deployment"))
+    assert (deployed.prices, deployed.quirks["claude_thinking"]) == (listed.prices, "budget")
+
+
 def test_every_claude_that_the_sdk_names_is_listed_with_prices():
     from anthropic.types import Model
 

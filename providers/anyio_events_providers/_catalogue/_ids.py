@@ -44,13 +44,14 @@ def listed_id(model_id: str, listed: Collection[str]) -> str | None:
 
 
 def newest_claude(model_id: str, listed: Collection[str]) -> str | None:
-    """The newest Opus in ``listed``, if ``model_id`` is a Claude from 5.1 on. Newer Claudes refuse what it refuses."""
+    """For a Claude from 5.1 on, the newest Opus in ``listed``, or the newest Fable for a Fable."""
     base = _unwrapped(model_id)
     if _claude_version(base) < (5, 1):
         return None
     on_govcloud = base.startswith("us-gov.")
-    opuses = [each for each in listed if "claude-opus-" in each and each.startswith("us-gov.") == on_govcloud]
-    return max(opuses, key=_claude_version, default=None)
+    family = "claude-fable-" if "claude-fable-" in base else "claude-opus-"
+    kin = [each for each in listed if family in each and each.startswith("us-gov.") == on_govcloud]
+    return max(kin, key=_claude_version, default=None)
 
 
 def _claude_version(model_id: str) -> tuple[int, int]:
