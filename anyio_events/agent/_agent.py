@@ -136,7 +136,11 @@ class Agent(AgentState, Generic[Output]):
     def _open(self, prompt: RunInput | None, *, has_reader: bool, task_group: TaskGroup | None = None) -> Run:
         self._slot.check_idle()
         messages, decisions = split_prompt(prompt)
-        match_decisions(decisions, self.history, runnable_tools(self.tools))
+
+        def check_decisions() -> None:
+            match_decisions(decisions, self.history, runnable_tools(self.tools))
+
+        check_decisions()
         if not (messages or self.queued or need_of_history(self.history.messages) != "nothing"):
             raise ValueError("there is nothing for the model to answer; give a prompt")
 
@@ -147,7 +151,8 @@ class Agent(AgentState, Generic[Output]):
             finally:
                 self._driver = None
 
-        return Run(self._slot, self._dispatcher, drive, has_reader=has_reader, task_group=task_group)
+        # Another run may take the same decisions before this one's block is entered, so they are checked again then.
+        return Run(self._slot, self._dispatcher, drive, check_decisions, has_reader=has_reader, task_group=task_group)
 
     async def wait_for_idle(self) -> None:
         """Wait until no run is going on, and all events have been delivered. Cancelling it leaves the run alone.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from itertools import repeat
 from typing import Literal
 
@@ -29,7 +29,7 @@ from ._hooks import NextRequest, wrong_answer
 from ._messages import for_model, to_messages
 from ._next import has_failed
 from ._recording import Recorder
-from ._refusals import refusal, suspects, without
+from ._refusals import PROBE, Plan, may_need_compaction, plan_search, probe_prompt, suspicion, was_taken, without
 from ._run import Run
 from ._state import AgentState
 from ._stop import logger
@@ -44,50 +44,71 @@ class Asker:
     Attributes:
         called: The names of the tools that have been called since the run's prompt.
         latest: The last event of the reply that is streaming, if one is.
+        put_off_search: Whether the last reply is an overflow that may have a cause other than the conversation's
+            length, and which hasn't been searched for.
     """
 
     def __init__(self, agent: AgentState, run: Run, recorder: Recorder, meter: Meter, client: Client) -> None:
         self.called: set[str] = set()
         self.latest: AssistantMessageEvent | None = None
+        self.put_off_search = False
         self._agent = agent
         self._run = run
         self._recorder = recorder
         self._meter = meter
         self._client = client
-        self._left_out: dict[str, set[str]] = {}  # the parts that each model has refused, by the key of their note
+        self._left_out: dict[str, Set[str]] = {}  # the notes of refused parts, which may be slow to read at each turn
 
-    async def ask(self) -> tuple[AssistantMessage, Mapping[str, AgentTool]]:
+    async def ask(self, *, search_overflow: bool) -> tuple[AssistantMessage, Mapping[str, AgentTool]]:
         """Emit a reply's ``message_start`` and updates. Returns it, and the tools that its request offered."""
         stop, events = self._run.stop, None
+        self.put_off_search = False
         if not stop.requested:
             with stop.guard():
                 request = await self._next_request()
-                note = f"left-out/{request.model.provider}/{request.model.id}"
-                if note not in self._left_out:
-                    self._left_out[note] = set(self._agent.history.note(note) or ())
-                left_out = self._left_out[note]
+                if (key := _note_key(request)) not in self._left_out:
+                    self._left_out[key] = frozenset(self._agent.history.note(key) or ())
+                left_out = self._left_out[key]
                 events, context = self._open(request, left_out)
         if events is None:
             return await self.skip("aborted", "the run was aborted"), {}
         self.latest = StartEvent(partial=events.partial)
         await self._run.emit(MessageStartEvent(events.partial))
         reply = await self._read(events, request, context)
-
-        # A refused reply has no content, so listeners and readers never learn that it was asked for again.
-        with stop.catch_errors():
-            for parts in suspects(reply, request.messages, left_out):
-                events, context = self._open(request, left_out | parts)
-                again = await self._read(events, request, context)
-                if again.content or not has_failed(again):
-                    logger.warning("part of the history is left out, since it was refused: %s", reply.error_message)
-                    left_out |= parts
-                    await self._recorder.write(self._agent.history.set_note, note, sorted(left_out))
-                if refusal(again) is None:
-                    reply = again
-                    break
+        if reply.failure is not None:
+            with stop.catch_errors():
+                plan = plan_search(reply, request.messages, left_out)
+                if may_need_compaction(reply) and not search_overflow:
+                    self.put_off_search = bool(plan)
+                else:
+                    reply = await self._search(plan, request, left_out, reply)
         self.latest = None
         self.called.update(call.name for call in reply.tool_calls)
         return reply, runnable_tools(request.tools)
+
+    async def _search(
+        self, plan: Plan, request: NextRequest, left_out: Set[str], refused: AssistantMessage
+    ) -> AssistantMessage:
+        """The first reply that the plan gets, or else ``refused``. That has no content, so listeners see one reply."""
+        for parts in plan:
+            if self._meter.why_exhausted():
+                break
+            if parts == PROBE:
+                events, context = self._open(request.replace(messages=[probe_prompt(request.messages)]), frozenset())
+                if was_taken(await self._read(events, request, context, is_probe=True)) or self._run.stop.requested:
+                    continue
+                break
+            events, context = self._open(request, left_out | parts)
+            reply = await self._read(events, request, context)
+            if parts and was_taken(reply):
+                logger.warning("part of the history is left out, since it was refused: %s", refused.error_message)
+                self._left_out[key := _note_key(request)] = left_out | parts
+                await self._recorder.write(self._agent.history.set_note, key, sorted(left_out | parts))
+            if was_taken(reply) or reply.stop_reason == "aborted":
+                return reply
+            if suspicion(reply) not in ("refused", suspicion(refused)):
+                break
+        return refused
 
     async def skip(
         self, reason: Literal["error", "aborted"], why: str, failure: Failure | None = None
@@ -116,7 +137,7 @@ class Asker:
         messages = _with_reasons_to_answer_again(for_model(request.messages))
         return request if messages is request.messages else request.replace(messages=messages)
 
-    def _open(self, request: NextRequest, left_out: set[str]) -> tuple[AssistantMessageEventStream, Context]:
+    def _open(self, request: NextRequest, left_out: Set[str]) -> tuple[AssistantMessageEventStream, Context]:
         messages, before = without(left_out, request.messages), self._agent._last_sent
         if len(before) <= len(messages) and not all(map(operator.is_, before, messages)):
             # The wires reuse what they built for a message only if they get the same object again.
@@ -127,7 +148,7 @@ class Asker:
         return self._agent._open_reply(self._client, request.model, context, request.settings), context
 
     async def _read(
-        self, events: AssistantMessageEventStream, request: NextRequest, context: Context
+        self, events: AssistantMessageEventStream, request: NextRequest, context: Context, *, is_probe: bool = False
     ) -> AssistantMessage:
         run, dispatcher = self._run, self._agent._dispatcher
         queue = dispatcher.queue
@@ -139,6 +160,8 @@ class Asker:
                 async for event in events:
                     if type(event) in _NOT_UPDATES:
                         continue
+                    if is_probe:  # The request was taken, and nobody needs the rest of its reply.
+                        break
                     self.latest = event
                     if dispatcher.wants_updates or queue:
                         await run.emit(MessageUpdateEvent(event))
@@ -150,6 +173,11 @@ class Asker:
         reply = events.result_nowait()
         self._meter.add(reply, request.model, context)
         return reply
+
+
+def _note_key(request: NextRequest) -> str:
+    """Where the refused parts are noted. ``max_tokens`` counts, since a high one can leave the history no room."""
+    return f"left-out/{request.model.provider}/{request.model.id}/{request.settings.get('max_tokens')}"
 
 
 def _with_reasons_to_answer_again(messages: Sequence[Message]) -> Sequence[Message]:

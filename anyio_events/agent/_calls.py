@@ -47,6 +47,9 @@ NOT_STARTED = _error("The call was not started: the run was stopped.")
 INTERRUPTED = _error("The call was interrupted, and may have had effects.")
 _REPLY_FAILED = _error("The call was not started: the reply that made it failed.")
 _WITHHELD = _error("The tool ran, but its result was withheld: the application could not finish checking it.")
+_NOT_APPROVED = _error(
+    "The call was not run: the application changed its arguments to ones that need approval, and nobody was asked."
+)
 _CUT = _error(
     "The call was not run: the reply hit the output token limit, so its calls may be cut short. "
     "Make it again, with shorter arguments or fewer calls at once."
@@ -63,6 +66,7 @@ class _Job:
     tool: AgentTool | None
     outcome: Outcome | None
     result: ToolResult
+    invalid: Exception | None
     keywords: dict[str, Any] | None = None
     last_report: ToolResult | None = None
     usage: Usage | None = None
@@ -92,7 +96,7 @@ class Calls:
             if outcome is None and has_failed(turn.reply):
                 outcome = unrun
             result = outcome if isinstance(outcome, ToolResult) else unrun
-            jobs.append(_Job(index, call, tools.get(call.name), outcome, result))
+            jobs.append(_Job(index, call, tools.get(call.name), outcome, result, turn.invalid.get(index)))
 
         cut = turn.reply.stop_reason == "length"
         for batch in _batches(jobs, all_alone=cut):
@@ -130,7 +134,7 @@ class Calls:
             elif cut:
                 job.result = _CUT
             elif not run.stop.requested:
-                with run.stop.catch_errors():
+                with run.stop.guard():  # If a hook fails or is stopped, the call doesn't run.
                     await self._admit(job, tools)
             if job.keywords is None:
                 self._close(job)
@@ -161,23 +165,27 @@ class Calls:
 
     async def _admit(self, job: _Job, tools: Mapping[str, AgentTool]) -> None:
         """Give the job its ``keywords``, or else the result that says why it won't run."""
-        job.keywords = self._validate(job, tools)
+        as_written = keywords = self._validate(job, tools)
         for hook in self.agent._hooks_named("before_tool"):
-            if job.keywords is None:
+            if keywords is None:
                 return
-            job.keywords = None  # If the hook fails or is stopped, the call doesn't run.
             # The hook gets a copy, so that the history keeps what the model wrote.
             job.call = ToolCall(job.call.id, job.call.name, copy.deepcopy(job.call.arguments))
-            with self.run.stop.guard():
-                answer = await call_hook(hook, job.call)
-                if isinstance(answer, ToolResult):
-                    job.result = answer
-                    return
-                if isinstance(answer, dict):
-                    job.call = ToolCall(job.call.id, job.call.name, answer)
-                elif answer is not None:
-                    raise wrong_answer("before_tool", "a ToolResult, a dict of arguments", answer)
-                job.keywords = self._validate(job, tools)
+            answer = await call_hook(hook, job.call)
+            if isinstance(answer, ToolResult):
+                job.result = answer
+                return
+            if isinstance(answer, dict):
+                job.call = ToolCall(job.call.id, job.call.name, answer)
+            elif answer is not None:
+                raise wrong_answer("before_tool", "a ToolResult, a dict of arguments", answer)
+            keywords = self._validate(job, tools)
+        if job.tool and job.tool.needs_approval and as_written is not None and keywords not in (None, as_written):
+            needs_approval = job.tool._needs_approval
+            if await call_hook(needs_approval, keywords) and not await call_hook(needs_approval, as_written):
+                job.result = _NOT_APPROVED
+                return
+        job.keywords = keywords
 
     def _validate(self, job: _Job, tools: Mapping[str, AgentTool]) -> dict[str, Any] | None:
         call = job.call
@@ -188,13 +196,18 @@ class Calls:
                 "The call was not run: its arguments were cut short, or are not a JSON object. "
                 f"They began: {call.raw_arguments[:500]}"
             )
+        elif job.invalid is not None:
+            job.result = self._invalid(call, job.invalid)
         else:
             try:
                 return job.tool.validate(call.arguments)
             except Exception as error:  # The validators of the application's types may raise anything.
-                why = str(error) if isinstance(error, ValueError) else self._describe(call, error)
-                job.result = _error(f"The call was not run: its arguments are invalid. {why[:2000]}")
+                job.result = self._invalid(call, error)
         return None
+
+    def _invalid(self, call: ToolCall, error: Exception) -> ToolResult:
+        why = str(error) if isinstance(error, ValueError) else self._describe(call, error)
+        return _error(f"The call was not run: its arguments are invalid. {why[:2000]}")
 
     async def _start(self, job: _Job) -> None:
         assert job.tool is not None

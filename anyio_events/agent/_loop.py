@@ -121,8 +121,6 @@ class Driver:
 
     async def _take_turns(self) -> EndReason:
         need = need_of_history(self._agent.history.messages)
-        if need != "results":  # The history may have changed since the stream was made. Then this raises.
-            match_decisions(self._decisions, self._agent.history, {})
         self._recall(need)
         while True:
             match next_action(self._situation(need)):
@@ -164,7 +162,7 @@ class Driver:
         agent, stop = self._agent, self._run.stop
         await self._start_turn(queue_name)
         self._turns += 1
-        reply, tools = await self.asker.ask()
+        reply, tools = await self.asker.ask(search_overflow=self._asked_again)
         turn, waiting = Turn.of(reply), Waiting()
         if turn.calls and any(each.external or each.needs_approval for each in tools.values()) and not stop.requested:
             with stop.guard():
@@ -278,7 +276,8 @@ class Driver:
         verdict = await self._after_turn(turn)
         if verdict == "stop":
             self._run.last_turn = True
-        useless = need == "nothing" and not turn.tool_results and self._is_useless(reply)
+        # An overflow that no hook has mended is asked for again too, and this time its cause is searched for.
+        useless = self.asker.put_off_search or (need == "nothing" and not turn.tool_results and self._is_useless(reply))
         self._asked_again = useless and not (self._asked_again or verdict or self._run.stop.requested)
         if verdict == "retry" or self._asked_again:
             await self._recorder.withdraw([reply, *turn.tool_results])

@@ -35,15 +35,20 @@ Need: TypeAlias = Literal["results", "decision", "continuation", "reply", "nothi
 
 @attrs.frozen
 class Turn:
-    """A reply, its calls, and the results so far. Calls go by their index, since some servers repeat an id."""
+    """A reply, its calls, and the results so far. Calls go by their index, since some servers repeat an id.
+
+    Attributes:
+        invalid: Why nobody was asked about a call that might have waited. It must not run if it turns valid later.
+    """
 
     reply: AssistantMessage
     calls: Sequence[ToolCall]
-    results: dict[int, ToolResultMessage]
+    results: dict[int, ToolResultMessage] = attrs.field(factory=dict)
+    invalid: dict[int, Exception] = attrs.field(factory=dict)
 
     @classmethod
     def of(cls, reply: AssistantMessage) -> Turn:
-        return cls(reply, [block for block in reply.content if isinstance(block, ToolCall)], {})
+        return cls(reply, [block for block in reply.content if isinstance(block, ToolCall)])
 
     @property
     def unanswered(self) -> list[int]:

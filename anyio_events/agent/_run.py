@@ -42,7 +42,6 @@ class RunSlot:
         self._conversation = conversation
 
     def take(self, run: Run) -> None:
-        self.check_idle()
         self.run = run
         self._taken[id(self._conversation)] = self
 
@@ -60,6 +59,8 @@ class RunSlot:
 class Run(EventStream[Any, Any]):
     """The stream of one run. Its result is what ``drive`` returns.
 
+    ``check`` is called on entering the block. If it raises, there is no run, and nothing has changed.
+
     Attributes:
         stop: The run's stop, from when the block is entered.
         last_turn: Whether it was asked to end after this turn.
@@ -73,6 +74,7 @@ class Run(EventStream[Any, Any]):
         slot: RunSlot,
         dispatcher: Dispatcher,
         drive: Callable[[Run], Awaitable[object]],
+        check: Callable[[], None] | None = None,
         *,
         has_reader: bool,
         task_group: TaskGroup | None = None,
@@ -84,6 +86,7 @@ class Run(EventStream[Any, Any]):
         self._slot = slot
         self._dispatcher = dispatcher
         self._drive = drive
+        self._check = check
         self._claimed_slot = False
         self._in_task_group = task_group is not None
         self._watcher: anyio.TaskInfo | None = None
@@ -93,6 +96,9 @@ class Run(EventStream[Any, Any]):
     @uninterruptible
     async def __aenter__(self) -> Self:
         if not self._claimed_slot:
+            self._slot.check_idle()
+            if self._check is not None:
+                self._check()
             self._slot.take(self)
             self._claimed_slot = True
             self._own_loop = Loop.current()
@@ -160,8 +166,12 @@ class Run(EventStream[Any, Any]):
                     self.end(result)
                 group.cancel_scope.cancel()
         finally:
-            if self.stop.error is not None:
-                raise self.stop.error
+            if (error := self.stop.error) is not None:
+                context = error.__context__
+                try:
+                    raise error
+                finally:  # Raising it here would blame it on our own cancellation, and hide what led to it.
+                    error.__context__ = context
 
     @uninterruptible
     async def _watch(self) -> None:

@@ -101,14 +101,23 @@ def read_waiting(history: History, turn: Turn, tools: Mapping[str, AgentTool]) -
         return Waiting({index: noted[str(index)] for index in unanswered if str(index) in noted}, note["endsRun"])
     if history.stores_notes:
         return Waiting()
-    states: dict[int, State] = {}
-    for index, tool, keywords in _may_wait(turn, tools):
-        needed = tool.external or tool._needs_approval(keywords)
-        if inspect.iscoroutine(needed):  # It can't be awaited here. Asking a person is the safe guess.
-            needed.close()
-        if needed:
-            states[index] = "result" if tool.external else "approval"
+    states: dict[int, State] = {
+        index: "result" if tool.external else "approval"
+        for index, tool, keywords in _may_wait(turn, tools)
+        if tool.external or _may_need_approval(tool, keywords)
+    }
     return Waiting(with_held_calls(states, unanswered, turn, tools))
+
+
+def _may_need_approval(tool: AgentTool, keywords: Mapping[str, Any]) -> bool:
+    """If the tool's function raises, or is async and can't be awaited here, asking a person is the safe guess."""
+    try:
+        needed = tool._needs_approval(keywords)
+    except Exception:
+        return True
+    if inspect.iscoroutine(needed):
+        needed.close()
+    return bool(needed)
 
 
 async def find_waiting(turn: Turn, tools: Mapping[str, AgentTool]) -> Waiting:
@@ -130,9 +139,10 @@ def _may_wait(turn: Turn, tools: Mapping[str, AgentTool]) -> Iterable[tuple[int,
         if tool is not None and (tool.external or tool.needs_approval) and call.complete:
             try:
                 keywords = tool.validate(call.arguments)
-            except Exception:
-                continue
-            yield index, tool, keywords
+            except Exception as error:
+                turn.invalid[index] = error
+            else:
+                yield index, tool, keywords
 
 
 def with_held_calls(

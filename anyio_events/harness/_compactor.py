@@ -88,7 +88,9 @@ class Compactor:
         return cut is not None and can_help(cut, tokens, limit, room)
 
     async def after_turn(self, turn: TurnEndEvent) -> Literal["retry"] | None:
-        reply, retried, self._retried = turn.message, self._retried, False
+        reply, retried = turn.message, self._retried
+        # If one compaction didn't end the overflows, more would only lose what it kept.
+        self._retried = retried and overflowed(reply)
         if retried or not self.settings.auto or not (overflowed(reply) or self._filled_the_window(reply)):
             return None
         withdrawn = set(map(id, [reply, *turn.tool_results]))

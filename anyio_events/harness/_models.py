@@ -7,13 +7,13 @@ from typing import Any
 
 import attrs
 
-from ..client import InProcessModel, find_vendor, get_model, has_own_address
+from ..client import HttpModel, InProcessModel, find_vendor, get_model, has_own_address
 from ..llm import Model, safe_url
 from .session import StoredModel
 
 
 def to_stored(model: Model) -> StoredModel:
-    if isinstance(model, InProcessModel) or not model.id or find_vendor(model.provider) is None:
+    if isinstance(model, InProcessModel | HttpModel) or not model.id or find_vendor(model.provider) is None:
         return StoredModel(model.provider, model.id, custom=True)
     usual = get_model(f"{model.provider}/{model.id}")
     return StoredModel(model.provider, model.id, model.api != usual.api or has_own_address(model))

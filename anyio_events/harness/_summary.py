@@ -100,7 +100,8 @@ def _lines(message: Message) -> Iterator[str]:
         elif isinstance(block, ImageContent):
             yield f"{speaker}: [an image]"
         elif isinstance(block, FileContent):
-            text = f"\n{_ends(block.text())}" if block.size and block.mime_type.startswith("text/") else ""
+            data = block.data if block.mime_type.startswith("text/") else None
+            text = f"\n{_ends(data.decode('utf-8-sig', 'replace'))}" if data else ""
             yield f"{speaker}: [the file {block.name or block.mime_type}]{text}"
 
 

@@ -254,3 +254,15 @@ async def test_a_faulty_around_hook_still_leaves_a_balanced_run():
         await agent.prompt("go")
     check_run(events)
     assert not model.requests
+
+
+async def test_the_exception_of_a_hook_keeps_what_led_to_it():
+    def hook(_):
+        try:
+            raise KeyError("first")
+        except KeyError:
+            raise RuntimeError("second")  # noqa: B904
+
+    with pytest.raises(RuntimeError) as raised:
+        await Agent(ScriptedModel("ok"), hooks=Hooks(before_request=hook)).prompt("go")
+    assert isinstance(raised.value.__context__, KeyError)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import anyio
+import pydantic
 import pytest
 
 from anyio_events import AssistantMessage, Message, ToolCall, ToolResultMessage, Usage, from_json, to_json
@@ -321,3 +322,50 @@ async def test_two_harnesses_on_one_session_cannot_both_take_an_approval(tools, 
         async with afterwards:
             await afterwards.result()
     assert (ran, texts(second.messages)) == (["7"], ["go", "", "refunded 7", "ok"])
+
+
+@pytest.mark.parametrize(("asked", "changed", "ran"), [(5, 5000, []), (5, 50, [50]), (500, 400, [400])])
+async def test_a_hook_cannot_change_a_call_into_one_that_skips_its_approval(asked, changed, ran):
+    paid = []
+    pay = tool(lambda amount: paid.append(amount), name="pay", needs_approval=lambda amount: amount > 100)
+    hooks = Hooks(before_tool=lambda _: {"amount": changed})
+    agent = Agent(ScriptedModel(call("pay", amount=asked), "ok"), tools=[pay], hooks=hooks)
+    await agent.prompt("go")
+    if asked > 100:
+        await agent.prompt([Approve(agent.awaiting[0].id)])
+    assert (paid, results(agent.messages)[0].is_error, agent.end_reason) == (ran, not ran, "done")
+
+
+async def test_a_call_that_nobody_was_asked_about_does_not_run_when_it_turns_valid(tmp_path):
+    path = tmp_path / "new"
+
+    @tool(needs_approval=True)
+    def delete(path: pydantic.FilePath):
+        path.unlink()
+
+    create = tool(lambda: path.touch(), name="create", sequential=True)
+    model = ScriptedModel([call("create"), call("delete", path=str(path))], "ok")
+    new = await Agent(model, tools=[create, delete]).prompt("go")
+    assert path.exists() and "arguments are invalid" in results(new)[1].text
+
+
+async def test_a_saved_call_awaits_if_the_function_that_decides_raises():
+    pay = tool(lambda amount: "paid", name="pay", needs_approval=lambda amount: 1 / amount)
+    asked = call("pay", amount=0)
+    agent = Agent(ScriptedModel("ok"), tools=[pay], messages=["go", AssistantMessage([asked], stop_reason="toolUse")])
+    assert agent.awaiting == [asked]
+    assert (await agent.prompt("Never mind"))[-1].text == "ok"
+
+
+@pytest.mark.parametrize("kind", [Agent, AgentHarness])
+async def test_a_stream_whose_decision_was_taken_meanwhile_changes_nothing(kind):
+    agent = kind(ScriptedModel(call("pay"), "ok"), tools=[tool(lambda: "paid", name="pay", needs_approval=True)])
+    await agent.prompt("go")
+    decisions = [Approve(agent.awaiting[0].id)]
+    late = agent.stream(decisions)
+    await agent.prompt(decisions)
+    events = record(agent)
+    with pytest.raises(ValueError, match="not awaiting"):
+        async with late:
+            pass
+    assert (events, agent.end_reason, agent.busy) == ([], "done", False)

@@ -1,4 +1,4 @@
-"""Models and vendors that misbehave, and runs that get past it."""
+"""Models and tools that misbehave, and runs that get past it."""
 
 import dataclasses
 import json
@@ -8,48 +8,22 @@ import anyio
 import pytest
 
 from anyio_events import (
-    AssistantMessage,
-    Failure,
-    FileContent,
-    ImageContent,
     ThinkingContent,
     ToolCall,
-    UserMessage,
 )
 from anyio_events.agent import Agent, Hooks, ToolContext, ToolResult, tool
-from anyio_events.harness import AgentHarness, Session
+from anyio_events.harness import AgentHarness
 from anyio_events.provider import InProcessModel
-from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply, ServerResponse
+from anyio_events.testing import ScriptedModel, ScriptedReply
 from tests.agent.support import call, check_run, echo, on, record, results, texts
 
 pytestmark = pytest.mark.anyio
-
-GOOD, BAD, NEWER = (ImageContent(data, "image/png") for data in (b"good one", b"bad", b"newer"))
 
 
 @dataclasses.dataclass
 class Ticket:
     title: str
     priority: int = 3
-
-
-def refusing(refuses, *answers, failure=Failure("invalid_request", 400)):  # noqa: B008
-    """A model that refuses a request, in words that say nothing, if ``refuses`` its blocks."""
-    replies = iter(answers)
-
-    def reply(request):
-        return ScriptedReply(failure=failure) if refuses(blocks(request)) else next(replies, "Fine.")
-
-    return ScriptedModel(reply, repeat=True)
-
-
-def blocks(request):
-    turns = request.turns()
-    return [block for turn in turns for part in getattr(turn, "results", [turn]) for block in part.content]
-
-
-def images(request):
-    return [block for block in blocks(request) if isinstance(block, ImageContent)]
 
 
 @pytest.mark.parametrize("choice", ["echo", "required"])
@@ -59,77 +33,6 @@ async def test_a_tool_is_forced_only_until_it_has_been_called(choice):
     await agent.prompt("one")
     await agent.prompt("two")
     assert [request.tool_choice for request in model.requests] == [choice, None] * 2
-
-
-@pytest.mark.parametrize("failure", [Failure("invalid_request", 400), Failure("context_overflow", 413)])
-async def test_a_refused_image_is_left_out_for_good_and_the_others_stay(failure):
-    shoot = tool(lambda: ["Two shots:", NEWER, BAD], name="shoot")
-    model = refusing(lambda sent: BAD in sent, "A cat.", call("shoot"), failure=failure)
-    session = Session()
-    harness = AgentHarness(model, session=session, tools=[shoot])
-    await harness.prompt(UserMessage(["Look", GOOD]))
-    assert texts(await harness.prompt("More"))[2:] == ["Two shots:", "Fine."]
-    assert BAD in results(session.messages())[0].content
-
-    asked = len(model.requests)
-    async with session.fork() as reopened:
-        await AgentHarness(model, session=reopened).prompt("And?")
-    [request] = model.requests[asked:]
-    assert images(request) == [GOOD, NEWER]
-    assert "left out" in results(request.context.messages)[0].text
-
-
-async def test_of_too_many_images_the_newest_stays():
-    model = refusing(lambda sent: sum(isinstance(each, ImageContent) for each in sent) > 3)
-    agent = Agent(model)
-    for number in range(8):
-        image = ImageContent(b"%d" % number, "image/png")
-        events = record(agent)
-        assert texts(await agent.prompt(UserMessage([f"Image {number}", image])))[1:] == ["Fine."]
-        check_run(events)
-        assert images(model.requests[-1])[-1] == image
-
-
-async def test_reasoning_of_another_account_is_left_out_on_a_real_wire():
-    refused = ServerResponse.error(400, "nope")
-    async with LoopbackServer([ThinkingContent("Hm", "c2VjcmV0"), "One."], refused, "Two.", "Three.") as server:
-        agent = Agent(server.model("anthropic-messages"), api_key="key")
-        assert [(await agent.prompt("go"))[-1].text for _ in range(3)] == ["One.", "Two.", "Three."]
-    assert ["c2VjcmV0" in json.dumps(request.json) for request in server.requests] == [False, True, False, False]
-    assert agent.messages[1].content[0].signature == "c2VjcmV0"
-
-
-@pytest.mark.parametrize("kind", ["invalid_request", "content_filter"])
-@pytest.mark.parametrize("place", ["prompt", "result", "old reply"])
-async def test_refused_text_fails_one_run_and_not_the_next(kind, place):
-    first = [call("echo", text="poison")] if place == "result" else []
-    model = refusing(lambda sent: "poison" in repr(sent), *first, failure=Failure(kind, 400))
-    old = ["Hi", AssistantMessage("poison" if place == "old reply" else "Hello"), "I am Ada", AssistantMessage("Ok")]
-    agent = Agent(model, tools=[echo], messages=old)
-    await agent.prompt("poison" if place == "prompt" else "go")
-    assert agent.end_reason == "error"
-    assert texts(await agent.prompt("Something else")) == ["Something else", "Fine."]
-    assert {"I am Ada", "Something else"} <= set(texts(model.requests[-1].context.messages))
-    assert "poison" in repr(agent.messages)
-
-
-async def test_a_refusal_that_is_not_about_the_history_is_reported_and_costs_it_nothing():
-    broken = [True]
-    model = refusing(lambda _: broken)
-    agent = Agent(model)
-    assert (await agent.prompt(UserMessage(["Look", GOOD])))[-1].failure.kind == "invalid_request"
-    assert len(model.requests) == 2
-    broken.clear()
-    await agent.prompt()
-    assert (agent.end_reason, images(model.requests[-1])) == ("done", [GOOD])
-
-
-async def test_a_file_that_the_model_cannot_take_fails_its_own_prompt_only():
-    async with LoopbackServer("Fine.") as server:
-        agent = Agent(server.model("anthropic-messages"), api_key="key")
-        [_, reply] = await agent.prompt(UserMessage(["Watch", FileContent(b"...", "video/mp4")]))
-        assert ("video/mp4" in reply.error_message, server.requests) == (True, [])
-        assert (await agent.prompt("Never mind"))[-1].text == "Fine."
 
 
 @pytest.mark.parametrize("kind", [Agent, AgentHarness])

@@ -281,7 +281,7 @@ async def test_a_reply_that_a_full_window_cut_is_asked_for_again(window, usage, 
 async def test_a_summary_names_files_and_never_holds_their_bytes():
     pdf, notes = FileContent(b"%PDF-" + bytes(100_000), name="report.pdf"), FileContent(b"Buy milk.", name="notes.txt")
     session = Session()
-    await session.append_message(UserMessage([pdf, notes]))
+    await session.append_message(UserMessage([pdf, notes, FileContent("café".encode("latin-1"), "text/plain")]))
     await AgentHarness(model := ScriptedModel("Gist"), session=await chat(session)).compact()
     [asked] = sent(model)
     assert ("report.pdf" in asked, "Buy milk." in asked, len(asked) < 10_000) == (True, True, True)

@@ -28,6 +28,7 @@ from anyio_events.harness import (
     ToolCallEvent,
     ToolResultEvent,
 )
+from anyio_events.provider import HttpModel, Vendor
 from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply, ServerResponse
 from tests.harness.support import full_disk, heard_by, lines_of, sent, texts
 
@@ -235,6 +236,15 @@ async def test_a_model_chosen_during_the_last_reply_is_the_one_that_comes_back(p
         for secret in {"api_key": "k"}, {"headers": {"authorization": "k"}}:
             with pytest.raises(ValueError, match="may not choose who gets"):
                 AgentHarness(session=session, **secret)
+
+
+async def test_a_gateway_under_a_vendors_name_isnt_resumed_at_the_vendor():
+    async with LoopbackServer("Hi") as server:
+        model = HttpModel("gpt-5.5", vendor=Vendor("openai", "openai-responses", f"{server.url}/v1", ()))
+        harness = AgentHarness(model, api_key="k")
+        assert (await harness.prompt("Go"))[-1].text == "Hi"
+    with pytest.raises(ValueError, match="address of its own"):
+        AgentHarness(session=harness.session)
 
 
 async def test_a_session_held_at_its_own_address_isnt_sent_to_the_vendor(path):
