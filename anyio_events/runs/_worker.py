@@ -35,8 +35,10 @@ from ._signal import Signal
 from ._stores import Stores
 from ._writer import Outbox, Writer
 
-_BATCH_EVERY = 0.01  # seconds between two writes, and between two polls
-_WATCH_EVERY = 0.025
+# In seconds. A round trip costs more CPU than the events in it, so these are as long as the delay allows.
+_WRITE_EVERY = 0.025
+_POLL_EVERY = 0.01
+_WATCH_EVERY = 0.05
 _RETRY_AFTER = 0.1
 _PATIENCE = 20  # ticks of the time-out task, which make one lease
 _TAKE_OVER = "take over a run"
@@ -133,7 +135,7 @@ class Worker:
         while True:
             while not self.writer.waiting:
                 await self._idle("write the logs", self.writer.work)
-            next_write = anyio.current_time() + _BATCH_EVERY
+            next_write = anyio.current_time() + _WRITE_EVERY
             await self._try("write the logs", self.writer.write)
             await anyio.sleep_until(next_write)
 
@@ -144,7 +146,7 @@ class Worker:
         while True:
             while not (wanting := self.followers.wanting(written_here)):
                 await self._idle("read the logs", self.followers.work)
-            next_poll = anyio.current_time() + _BATCH_EVERY
+            next_poll = anyio.current_time() + _POLL_EVERY
             if not await self._try("read the logs", partial(self.followers.poll, wanting)):
                 await anyio.sleep_until(next_poll)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -84,7 +83,7 @@ def message_form(message: object) -> object:
         return json_form(attrs.evolve(message, error_message=_without_addresses(message.error_message)))
     if isinstance(message, Message):
         return json_form(message)
-    data = plain_json(_fields(message) or {"value": message})
+    data = _fields(message)
     if (sent := as_sent(message)) is not None:
         # Its class won't be there when the file is read, but what the model got must be.
         form = plain_json(sent)
@@ -105,15 +104,8 @@ def _without_addresses(error: str) -> str:
     return re.sub(r"'([\w.-]+)'", lambda quoted: "[address]" if quoted[1] in hosts else quoted[0], error)
 
 
-def _fields(value: Any) -> Mapping[Any, Any]:
-    if isinstance(value, Mapping):
-        return value
-    if attrs.has(type(value)):
-        return attrs.asdict(value, recurse=False)
-    if dataclasses.is_dataclass(type(value)):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    if isinstance(value, msgspec.Struct):
-        return msgspec.structs.asdict(value)
-    if hasattr(type(value), "model_fields"):  # pydantic
-        return dict(value)
-    return {name: field for name, field in getattr(value, "__dict__", {}).items() if name[:1] != "_"}
+def _fields(message: object) -> dict[str, Any]:
+    data = plain_json(message)
+    if not isinstance(data, dict):  # an ordinary class, which the codec knows only by its repr
+        data = plain_json({name: value for name, value in getattr(message, "__dict__", {}).items() if name[:1] != "_"})
+    return data or {"value": plain_json(message)}
