@@ -12,6 +12,8 @@ _REDACTED = "[redacted]"
 _SECRET_NAME = "(?i)auth|key|token|secret|cookie|pass|credential|signature|^sig$|^code$"
 # Anything shorter is removed only as a whole word, so that a placeholder such as "x" doesn't eat other words.
 _LONG_ENOUGH = 8
+# Long errors are cut before they get here, perhaps in the middle of a secret. So this much of its start is removed too.
+_TELLING_START = 16
 
 
 def safe_url(url: str) -> str:
@@ -43,7 +45,8 @@ class Secrets:
         """``text`` with ``[redacted]`` in place of each secret."""
         forms = {form for secret in self._secrets() for form in _forms(secret.strip()) if form}
         longest_first = sorted(forms, key=len, reverse=True)
-        return re.sub("|".join(map(_pattern, longest_first)), _REDACTED, text) if forms else text
+        cut_short = [rf"{re.escape(form[:_TELLING_START])}\S*" for form in longest_first if len(form) > _TELLING_START]
+        return re.sub("|".join([*map(_pattern, longest_first), *cut_short]), _REDACTED, text) if forms else text
 
     def _secrets(self) -> Iterator[str]:
         for key, url, headers in self._added:

@@ -1,5 +1,6 @@
 """From the start of a process to its first event."""
 
+import compileall
 import statistics
 import sys
 import time
@@ -29,6 +30,9 @@ def _first_event(lab, job, contender):
 
 def startup(lab, report):
     """Time and peak memory at the first event, over TLS, beside the vendor's SDK."""
+    # pip compiles what it installs, such as the SDKs, but not a checkout.
+    for package in ("anyio_events", "providers"):
+        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
     rows = {}
     for label, api in (("Anthropic", ANTHROPIC), ("Chat Completions", CHAT)):
         job = Job(api, "text", 1, tls=True)

@@ -147,3 +147,14 @@ async def test_a_key_in_quotes_is_pointed_out(key):
 async def test_a_wrong_address_is_explained(api, path, said):
     model = attrs.evolve(plain_model(api), base_url="http://127.0.0.1:1" + path)
     assert said in (await decode(model, b"<p>Not found</p>" * 500, status=404)).error_message
+
+
+@pytest.mark.parametrize("status", [200, 400])
+@pytest.mark.parametrize("padding", [0, 50, 100])
+async def test_a_key_is_removed_where_a_long_error_is_cut_in_the_middle_of_it(client, status, padding):
+    key = "sk-" + "secret0123456789" * 10
+    body = ("<p>" + "x" * padding + f" {key}" * 1000).encode()
+    async with LoopbackServer(ServerResponse(body, status)) as server:
+        message = await client.complete(server.model(), "Hi", api_key=key)
+    assert "[redacted]" in message.error_message
+    assert key[:16] not in message.error_message
