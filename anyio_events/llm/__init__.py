@@ -1,6 +1,5 @@
 """Messages, events, the message writer, failures, models, history repair and the JSON form. No I/O."""
 
-from . import _forms  # noqa: F401  (it gives the codec the forms of our classes)
 from ._attachments import FileRule
 from ._codec import from_json, has_json_form, json_form, plain_json, to_json
 from ._content import (
@@ -33,6 +32,7 @@ from ._events import (
 )
 from ._failures import Failure, FailureKind, ReplyError, request_id
 from ._files import FileContent, ImageContent
+from ._forms import MessageForm  # Importing this module also gives the codec the forms of our classes.
 from ._history import AssistantTurn, ToolResultsTurn, Turn, UserTurn
 from ._json import encode_json, encode_json_parts, parse_model_json, payload_parser
 from ._messages import (
@@ -75,6 +75,7 @@ __all__ = [
     "HistoryPart",
     "ImageContent",
     "Message",
+    "MessageForm",
     "MessageWriter",
     "Model",
     "Prices",

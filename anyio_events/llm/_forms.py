@@ -6,7 +6,7 @@ What pi needs is always written, but may be missing or null when read: pi checks
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar, TypeAlias, get_args
 
 from msgspec import UNSET, UnsetType
 
@@ -266,8 +266,13 @@ class _Assistant(Form, tag="assistant", tag_field="role"):
         )
 
 
+#: The stored shape of any message, for a reader that checks many and needs few. Its ``load()`` gives the message, and
+#: may still raise ``ValueError``, for a file or an image whose data is damaged.
+MessageForm: TypeAlias = _System | _User | _Assistant | _Result
+
+
 class _Context(Form):
-    messages: list[_System | _User | _Assistant | _Result]
+    messages: list[MessageForm]
     system_prompt: str | None = None
     tools: list[_Tool] | None = None
     web_search: _WebSearch | None = None  # apart, since pi would take it for a function
