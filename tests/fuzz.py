@@ -87,7 +87,8 @@ async def read_http(pieces):
 
 def open_tunnel(pieces):
     """True if it opened, False if the proxy has yet to say, or else whether the failure is worth a retry."""
-    answer = TunnelAnswer(Origin("https", "localhost", 443), Proxy(Origin("http", "localhost", 3128), "Basic c2VjcmV0"))
+    proxy = Proxy(Origin("http", "localhost", 3128), "Basic c2VjcmV0Og==", "http://secret@localhost:3128")
+    answer = TunnelAnswer(Origin("https", "localhost", 443), proxy)
     try:
         return any(map(answer.feed, pieces))
     except HttpError as error:

@@ -20,7 +20,7 @@ def decompressed(reply: Reply) -> Reply:
 
 class _DecompressedReply(Reply):
     def __init__(self, reply: Reply, encoding: str) -> None:
-        self.status, self.headers = reply.status, reply.headers
+        self.status, self.headers, self.forwarded_by = reply.status, reply.headers, reply.forwarded_by
         self._reply = reply
         self._encoding = encoding
         self._inflater: zlib._Decompress | None = None

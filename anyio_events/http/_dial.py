@@ -65,15 +65,19 @@ class _Race:
             all_attempts.cancel()
 
 
+def set_options(sock: socket.socket) -> None:
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+    for name, value in _TCP_OPTIONS.items():
+        with contextlib.suppress(AttributeError, OSError):
+            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
 async def _connect(address: Address, port: int) -> socket.socket:
     family, ip = address
     sock = socket.socket(family, socket.SOCK_STREAM)
     try:
         sock.setblocking(False)
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
-        for name, value in _TCP_OPTIONS.items():
-            with contextlib.suppress(AttributeError, OSError):
-                sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        set_options(sock)
         with contextlib.suppress(BlockingIOError):
             sock.connect((ip, port))
         await anyio.wait_writable(sock)

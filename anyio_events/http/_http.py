@@ -79,9 +79,9 @@ class Http:
             return await post_with_client(self._client, target, fields, pieces, on_sent, self._connect_timeout)
         proxy = self._proxies.find(target.origin)
         route = Route(target.origin, proxy)
-        if proxy is not None and proxy.socks_url:
+        if proxy is not None and proxy.is_socks:
             context, timeout = self._ssl_context, self._connect_timeout
-            return await post_through_socks(route, proxy.socks_url, context, target, fields, pieces, on_sent, timeout)
+            return await post_through_socks(route, proxy.url, context, target, fields, pieces, on_sent, timeout)
 
         await checkpoint_if_cancelled()
         pool = self._pool
@@ -91,9 +91,11 @@ class Http:
         connection = connection or await connect(route, self._ssl_context, self._connect_timeout)
         reply = DirectReply(connection, route, pool)
         await reply.start([route.encode_post(target, fields), *pieces], on_sent)
-        if reply.status == 407 and proxy is not None and route.forwarded:
-            await reply.aclose()
-            raise proxy_refusal(target.origin, proxy, reply.status)
+        if proxy is not None and route.forwarded:
+            reply.forwarded_by = proxy
+            if reply.status == 407:
+                await reply.aclose()
+                raise proxy_refusal(target.origin, proxy, reply.status)
         return decompressed(reply)
 
     async def aclose(self) -> None:

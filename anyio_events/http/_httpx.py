@@ -7,6 +7,7 @@ has the same interface and none of the same classes.
 import contextlib
 import functools
 import math
+import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from anyio.lowlevel import checkpoint
 from ..core import run_to_the_end
 from ._closing import unwind
 from ._decompress import decompressed
+from ._dial import set_options
 from ._errors import HttpError, raise_translated
 from ._reply import Reply
 from ._request import Url
@@ -35,14 +37,15 @@ async def post_with_client(
     connect_timeout: float | None,
 ) -> Reply:
     # The client's other timeouts (5 seconds by default) would cut off a model that thinks.
-    timeout = (client.timeout.connect or connect_timeout, None, None, None)
+    connect_timeout = client.timeout.connect or connect_timeout
+    timeout = (connect_timeout, None, None, None)
     content = b"".join(body)  # The client's hooks and authentication expect it whole.
     try:
         request = client.build_request("POST", str(url), headers=headers, content=content, timeout=timeout)
     except UnicodeError:
         raise HttpError("http_client holds a cookie that is not ASCII", "invalid_request") from None
     send = functools.partial(client.send, stream=True, follow_redirects=False)
-    return await _HttpxReply(str(url.origin)).start(send, request, on_sent)
+    return await _HttpxReply(str(url.origin), connect_timeout).start(send, request, on_sent)
 
 
 async def post_through_socks(
@@ -66,23 +69,23 @@ async def post_through_socks(
     except ImportError:
         raise HttpError("a SOCKS proxy needs: pip install 'httpx[socks]'", "invalid_request") from None
     request = httpx.Request("POST", str(url), headers=headers, content=b"".join(body))
-
-    def connected_and_sent() -> None:
-        connecting.deadline = math.inf
-        on_sent()
-
-    # httpx's own connect timeout leaves out the SOCKS handshake.
-    with anyio.move_on_after(connect_timeout) as connecting:
-        reply = _HttpxReply(str(route), transport)
-        return await reply.start(transport.handle_async_request, request, connected_and_sent)
-    raise HttpError(f"could not connect to {route}: no answer in {connect_timeout:g} seconds", "timeout")
+    request.extensions["timeout"] = {"connect": connect_timeout}
+    reply = _HttpxReply(str(route), connect_timeout, transport)
+    return await reply.start(transport.handle_async_request, request, on_sent)
 
 
 class _HttpxReply(Reply):
-    """One request and its reply. ``own_transport``, if given, is closed with it."""
+    """One request and its reply. ``own_transport``, if given, is closed with it.
 
-    def __init__(self, destination: str, own_transport: Any = None) -> None:
+    httpx's connect timeout leaves out a proxy's tunnel and the SOCKS handshake. So ``_connecting`` has a deadline from
+    when a new socket has connected until the request starts to leave.
+    """
+
+    def __init__(self, destination: str, connect_timeout: float | None, own_transport: Any = None) -> None:
         self._destination = destination
+        self._connect_timeout = math.inf if connect_timeout is None else connect_timeout
+        self._connect_deadline = math.inf
+        self._connecting = anyio.CancelScope()
         self._own_transport = own_transport
         self._response: Any = None
         self._chunks: AsyncIterator[bytes] | None = None
@@ -100,8 +103,11 @@ class _HttpxReply(Reply):
         byte_stream: Any = type(request.stream)
         request.stream = _upload_class(byte_stream)(request.content, on_sent)
         try:
-            await checkpoint()
-            self._response = response = await send(request)
+            with self._connecting:
+                await checkpoint()
+                self._response = await send(request)
+            if (response := self._response) is None:
+                raise TimeoutError(f"could not connect in {self._connect_timeout:g} seconds")
         except BaseException as error:
             await self.aclose()
             raise_translated(error, f"the request to {self._destination} failed")
@@ -114,9 +120,21 @@ class _HttpxReply(Reply):
         return decompressed(self)
 
     async def _trace(self, event: str, info: dict[str, Any]) -> None:
-        # httpcore forgets a new socket if it is cancelled during the TLS handshake.
-        if event.endswith(".connect_tcp.complete"):
+        """httpcore calls this before and after each of its steps."""
+        step = event.partition(".")[2]
+        if step == "connect_tcp.started":
+            self._connect_deadline = anyio.current_time() + self._connect_timeout
+        elif step == "connect_tcp.complete":
+            self._connecting.deadline = self._connect_deadline
+            # httpcore forgets a new socket if it is cancelled during the TLS handshake.
             self._new_stream = info["return_value"]
+            sock = self._new_stream.get_extra_info("socket")
+            if sock is not None and not sock.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE):  # or the user chose
+                set_options(sock)
+        elif step == "setup_socks5_connection.started" and info.get("auth"):
+            info["auth"] = _Credentials(info["auth"])  # httpcore is about to log ``info``.
+        elif step == "send_request_headers.started" and info["request"].method != b"CONNECT":
+            self._connecting.deadline = math.inf
 
     async def read(self) -> bytes:
         await checkpoint()
@@ -148,6 +166,11 @@ class _HttpxReply(Reply):
             if resource is not None:
                 with contextlib.suppress(Exception):
                     await resource.aclose()
+
+
+class _Credentials(tuple[bytes, ...]):
+    def __repr__(self) -> str:
+        return "[redacted]"
 
 
 @functools.cache

@@ -68,9 +68,8 @@ class ReplyParser:
 
     def _begin_body(self, head: Head) -> None:
         framing = _framing(head)
-        connection = head.headers.get("connection", "").lower()
         self.head = head
-        self.keep_alive = "keep-alive" in connection if head.is_http_1_0 else "close" not in connection
+        self.keep_alive = _keeps_alive(head)
         self._ends_at_close = framing is _UNTIL_CLOSE
         self._body_parser.feed_data(framing)
 
@@ -103,6 +102,15 @@ class ReplyParser:
 
     def on_message_complete(self) -> None:
         self.complete = True
+
+
+def _keeps_alive(head: Head) -> bool:
+    headers = head.headers
+    if "transfer-encoding" in headers and (head.is_http_1_0 or "content-length" in headers):
+        # A proxy on the way may see this body end elsewhere, and pass the rest on as the next request's reply.
+        return False
+    connection = headers.get("connection", "").lower()
+    return "close" not in connection and ("keep-alive" in connection or not head.is_http_1_0)
 
 
 def _framing(head: Head) -> bytes:

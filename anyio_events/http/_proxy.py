@@ -3,8 +3,10 @@
 import contextlib
 import ipaddress
 import os
+import re
 import sys
 from typing import NamedTuple
+from urllib.parse import quote
 
 from ._errors import HttpError
 from ._request import Origin, parse_url
@@ -17,18 +19,25 @@ _HAS_SYSTEM_SETTINGS = sys.platform in ("darwin", "win32")
 _SOCKS_SCHEMES = ("socks5", "socks5h")
 _SOCKS_PORT = 1080
 
+# A proxy's URL has no path, so all that comes before its last "@" is the user name and password, whatever they hold.
+_split_url = re.compile(r"(?:([a-zA-Z0-9]+)://)?(.*@)?(.*)", re.DOTALL).findall
+
 
 class Proxy(NamedTuple):
     """A proxy. Its ``str`` names it for a message, and its ``repr`` holds no credentials either.
 
     Attributes:
         credentials: The value of the ``Proxy-Authorization`` header.
-        socks_url: The whole URL of a SOCKS proxy, which httpx speaks to for us.
+        url: Its whole URL, with the user name and password percent-encoded.
     """
 
     origin: Origin
     credentials: str | None
-    socks_url: str | None = None
+    url: str
+
+    @property
+    def is_socks(self) -> bool:
+        return self.origin.scheme in _SOCKS_SCHEMES
 
     def __repr__(self) -> str:
         return f"the proxy {self.origin}"
@@ -80,12 +89,14 @@ def _covers(entry: str, origin: Origin) -> bool:
 
 
 def _parse(text: str) -> Proxy:
-    scheme, _, rest = text.partition("://") if "://" in text else ("http", "", text)
-    is_socks = scheme.lower() in _SOCKS_SCHEMES
-    url = parse_url(f"{'http' if is_socks else scheme}://{rest}")
-    if "@" in url.path:  # What looks like the host and port is the user name and the start of the password.
-        raise HttpError("a '/' in the URL's password must be written as %2F")
-    if not is_socks:
-        return Proxy(url.origin, url.credentials)
-    port = url.origin.port if rest.rstrip("/").endswith(f":{url.origin.port}") else _SOCKS_PORT
-    return Proxy(Origin(scheme, url.origin.host, port), None, text)
+    scheme, user_info, address = _split_url(text)[0]
+    scheme = scheme.lower() or "http"
+    if user_info:
+        user_info = quote(os.fsencode(user_info.removesuffix("@")), safe="%:") + "@"
+    is_socks = scheme in _SOCKS_SCHEMES
+    url = parse_url(f"{'http' if is_socks else scheme}://{user_info}{address}")
+    _, host, port = url.origin
+    if is_socks and not address.rstrip("/").endswith(f":{port}"):
+        port = _SOCKS_PORT
+    origin = Origin(scheme, host, port)
+    return Proxy(origin, url.credentials, f"{scheme}://{user_info}{origin}")

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 
+from ._proxy import Proxy
+
 
 class Reply(ABC):
     """A reply whose head has arrived. Its owner must call `aclose`.
@@ -10,10 +12,13 @@ class Reply(ABC):
     Attributes:
         status: The HTTP status code.
         headers: The headers, by lower-case name; the values of a repeated one are joined by commas.
+        forwarded_by: The proxy that read the request, if one did. An error may then be the proxy's own, and may quote
+            its credentials.
     """
 
     status: int
     headers: Mapping[str, str]
+    forwarded_by: Proxy | None = None
 
     @abstractmethod
     async def read(self) -> bytes:

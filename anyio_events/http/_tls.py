@@ -64,29 +64,30 @@ class Tls:
 
 
 _lock = threading.Lock()
-_context: ssl.SSLContext | None = None
+_contexts: dict[tuple[str | None, str | None], ssl.SSLContext] = {}  # by SSL_CERT_FILE and SSL_CERT_DIR
 
 
 async def default_ssl_context() -> ssl.SSLContext:
     """Trust what the vendors' SDKs trust: ``SSL_CERT_FILE``, ``SSL_CERT_DIR``, or else the system's authorities."""
-    return _context or await in_thread(_load_once)
+    paths = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+    return _contexts.get(paths) or await in_thread(lambda: _load_once(paths))
 
 
-def _load_once() -> ssl.SSLContext:
-    global _context
+def _load_once(paths: tuple[str | None, str | None]) -> ssl.SSLContext:
     with _lock:
         try:
-            _context = _context or _load()
+            if paths not in _contexts:
+                _contexts[paths] = _load(*paths)
         except OSError as error:
             message = f"could not load the trusted TLS certificates (check SSL_CERT_FILE): {error}"
             raise HttpError(message, retryable=False) from error
-        return _context
+        return _contexts[paths]
 
 
-def _load() -> ssl.SSLContext:
-    if file := os.environ.get("SSL_CERT_FILE"):
+def _load(file: str | None, directory: str | None) -> ssl.SSLContext:
+    if file:
         return ssl.create_default_context(cafile=file)
-    if directory := os.environ.get("SSL_CERT_DIR"):
+    if directory:
         return ssl.create_default_context(capath=directory)
 
     import truststore

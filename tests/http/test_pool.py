@@ -252,3 +252,13 @@ class TestFork:
                 assert await read_all(reply) == b"ok"
                 assert (await fetch(http, server.url))[1] == b"ok"
         assert server.accepted == 2
+
+
+@pytest.mark.parametrize(
+    "head", [b"HTTP/1.1 200 OK\r\ncontent-length: 99", b"HTTP/1.0 200 OK\r\nconnection: keep-alive"]
+)
+async def test_a_body_whose_end_is_in_doubt_is_the_connections_last(start_server, http, head):
+    server = start_server(always(head + b"\r\ntransfer-encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n"))
+    for _ in range(2):
+        assert (await fetch(http, server.url))[1] == b"ok"
+    assert server.accepted == 2

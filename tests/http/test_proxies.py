@@ -1,7 +1,12 @@
 """Finding a proxy, and speaking to it."""
 
+import base64
+import contextlib
+import logging
 import urllib.request
 
+import httpx
+import httpx2
 import pytest
 
 from anyio_events.http import Http, _proxy
@@ -72,7 +77,6 @@ async def test_a_proxy_that_refuses_or_is_misspelt(start_server, server_tls, htt
         f"ftp://{SECRET}@127.0.0.1",
         f"http://me:{SECRET}",
         "http://127.0.0.1:99999",
-        f"http://me:1/{SECRET}@a",
     ):
         monkeypatch.setenv("HTTPS_PROXY", misspelt)
         assert "HTTPS_PROXY" in str(await refusal(http, url))
@@ -111,6 +115,42 @@ async def test_the_proxy_gets_its_credentials_and_the_server_does_not(
     assert (request["line"], request["headers"]["host"]) == (f"{line} HTTP/1.1", address)
     assert request["headers"]["proxy-authorization"] == "Basic bWU6cEBzcw=="
     assert "proxy-authorization" not in server.requests[0]["headers"]
+
+
+@pytest.mark.parametrize("password", ["1/a#b", "a?b", "[a]", "a@b:c", "a é", "100%", "a://b"])
+@pytest.mark.parametrize("scheme", ["", "HTTP://", "socks5://"])
+def test_a_password_needs_no_encoding(monkeypatch, scheme, password):
+    monkeypatch.setenv("HTTPS_PROXY", f"{scheme}me:{password}@127.0.0.1:3128/")
+    proxy = Proxies().find(Origin("https", "example.test", 443))
+    assert str(proxy) == "the proxy 127.0.0.1:3128"
+    assert base64.b64decode(proxy.credentials.removeprefix("Basic ")).decode() == f"me:{password}"
+    assert httpx.Proxy(proxy.url).auth == ("me", password)
+
+
+async def test_a_socks_password_is_sent_and_not_logged(start_server, http, closed_port, monkeypatch, caplog):
+    pytest.importorskip("socksio")
+    received = []
+
+    def script(peer):
+        for answer in (b"\5\2", b"\1\1"):  # Asks for a password, and refuses it.
+            received.append(peer.socket.recv(256))
+            peer.send(answer)
+
+    caplog.set_level(logging.DEBUG)
+    monkeypatch.setenv("ALL_PROXY", f"socks5://me:{SECRET}@127.0.0.1:{start_server(script).port}")
+    await refusal(http, f"http://127.0.0.1:{closed_port}")
+    assert SECRET.encode() in received[1]
+    assert "setup_socks5_connection" in caplog.text
+    assert SECRET not in caplog.text
+
+
+@pytest.mark.parametrize("library", [httpx, httpx2])
+async def test_a_silent_proxy_of_the_users_client_times_out(start_server, client_tls, closed_port, library):
+    proxy = start_server(lambda peer: peer.wait_for_close())
+    async with library.AsyncClient(proxy=proxy.url, verify=client_tls, timeout=0.1) as client:
+        async with contextlib.aclosing(Http(client)) as http:
+            assert (await refusal(http, f"https://127.0.0.1:{closed_port}")).kind == "timeout"
+        await proxy.has_open(0)
 
 
 @pytest.mark.parametrize("scheme", ["http", "https", "socks5"])

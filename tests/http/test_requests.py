@@ -83,8 +83,8 @@ async def test_the_default_tls_context_is_made_once_off_the_loop_for_https_only(
 ):
     makers = []
     make = _tls._load
-    monkeypatch.setattr(_tls, "_load", lambda: makers.append(threading.get_ident()) or make())
-    monkeypatch.setattr(_tls, "_context", None)
+    monkeypatch.setattr(_tls, "_load", lambda *paths: makers.append(threading.get_ident()) or make(*paths))
+    monkeypatch.setattr(_tls, "_contexts", {})
     await fetch(Http(), start_server(always(OK)).url)
     assert makers == []
     url = start_server(always(OK), server_tls).url
@@ -268,13 +268,23 @@ async def test_the_systems_authorities_are_trusted_and_read_once(start_server, s
 
     for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(_tls, "_context", None)
+    monkeypatch.setattr(_tls, "_contexts", {})
     monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: ssl.DefaultVerifyPaths("exists", *[None] * 5))
     monkeypatch.setattr(ssl.SSLContext, "set_default_verify_paths", load_the_systems_store)
     for _ in range(2):
         assert (await fetch(Http(reuse=False), url))[1] == b"ok"
     assert len(reads) == 1
-    assert (_tls._context.verify_mode, _tls._context.check_hostname) == (ssl.CERT_REQUIRED, True)
+    context = await _tls.default_ssl_context()
+    assert (context.verify_mode, context.check_hostname) == (ssl.CERT_REQUIRED, True)
+
+
+async def test_a_changed_ssl_cert_file_counts(start_server, server_tls, authority, monkeypatch):
+    url = start_server(always(OK), server_tls).url
+    with authority.cert_pem.tempfile() as ours, trustme.CA().cert_pem.tempfile() as another:
+        monkeypatch.setenv("SSL_CERT_FILE", ours)
+        assert (await fetch(Http(reuse=False), url))[1] == b"ok"
+        monkeypatch.setenv("SSL_CERT_FILE", another)
+        assert "bad TLS certificate" in str(await refusal(Http(reuse=False), url))
 
 
 ONE_DESCRIPTOR = """
