@@ -30,6 +30,7 @@ from anyio_events import (
 )
 from anyio_events.agent import Agent, Approve, Hooks, ToolContext, ToolResult, tool
 from anyio_events.harness import AgentHarness
+from anyio_events.provider import InProcessModel
 from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply, ServerResponse
 from tests.http.server import Server, always, sized
 
@@ -261,6 +262,16 @@ async def test_a_wrapper_counts_nothing_twice(recorder):
         (1, 15),
         (1, 5),
     ]
+
+
+async def test_a_router_that_lists_no_wrapped_models_counts_nothing_twice(recorder):
+    class Router(InProcessModel):
+        async def answer(self, call):
+            await call.forward(ScriptedModel(ScriptedReply("Hello", usage=USAGE)))
+
+    await complete(Router("router", "router", "local"), "Hi")
+    assert [span.attributes.get("gen_ai.usage.input_tokens") for span in recorder.spans("chat")] == [None, 15]
+    assert [point.sum for point in recorder.metrics()["gen_ai.client.token.usage"].data.data_points] == [15, 5]
 
 
 @pytest.mark.parametrize("capture", [False, True])

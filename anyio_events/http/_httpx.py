@@ -102,15 +102,17 @@ class _HttpxReply(Reply):
         request.extensions["trace"] = self._trace
         byte_stream: Any = type(request.stream)
         request.stream = _upload_class(byte_stream)(request.content, on_sent)
+        doing = f"the request to {self._destination} failed"
         try:
             with self._connecting:
                 await checkpoint()
                 self._response = await send(request)
             if (response := self._response) is None:
-                raise TimeoutError(f"could not connect in {self._connect_timeout:g} seconds")
+                doing = f"could not connect to {self._destination}"
+                raise TimeoutError(f"no answer in {self._connect_timeout:g} seconds")
         except BaseException as error:
             await self.aclose()
-            raise_translated(error, f"the request to {self._destination} failed")
+            raise_translated(error, doing)
         self._new_stream = None  # The response answers for it now.
         self.status, self.headers = response.status_code, dict(response.headers.items())
         if response.is_stream_consumed:  # A mock or an event hook has read the body, and httpx has decompressed it.

@@ -8,61 +8,42 @@ Rules:
 - Text that a user, a model, a tool or a server wrote is recorded only with ``capture_content``. That includes error
   messages, which may quote any of them. Exceptions' messages and the bytes of files are never recorded.
 - A stop is not an error.
-
-The attributes' names are spelt out here, because the package of constants marks them as deprecated and lacks some.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from time import perf_counter
-from typing import Any, TypeAlias, assert_never
-from urllib.parse import urlsplit
+from typing import Any
 
 try:
     from opentelemetry import metrics, trace
 except ImportError as missing:
     raise ImportError("tracing needs: pip install 'anyio-events[otel]'") from missing
 
-from ._version import __version__
-from .agent import Hooks, Step, add_global_hooks
-from .client import members, reply_observers
-from .llm import (
-    AssistantMessage,
-    Context,
-    Failure,
-    FileContent,
-    ImageContent,
-    ReplyError,
-    Request,
-    TextContent,
-    ThinkingContent,
-    Tool,
-    ToolCall,
-    ToolResultMessage,
-    Usage,
-    UserMessage,
-    encode_json,
-    safe_url,
+from .._version import __version__
+from ..agent import Hooks, Step, add_global_hooks
+from ..client import members, reply_observers
+from ..llm import AssistantMessage, Failure, ReplyError, Request, Tool, UserMessage
+from ._attributes import (
+    Attributes,
+    as_json,
+    input_messages,
+    of_context,
+    of_model,
+    of_reply,
+    of_request,
+    of_server,
+    of_usage,
+    output_messages,
+    present,
 )
 
 __all__ = ["instrument", "uninstrument"]
 
-_Attributes: TypeAlias = Mapping[str, Any]
-
 _CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
-_PROVIDER_NAMES = {
-    "amazon-bedrock": "aws.bedrock",
-    "anthropic-foundry": "azure.ai.inference",
-    "anthropic-vertex": "gcp.vertex_ai",
-    "azure": "azure.ai.openai",
-    "google": "gcp.gemini",
-    "google-vertex": "gcp.vertex_ai",
-    "mistral": "mistral_ai",
-    "xai": "x_ai",
-}
 _REQUEST_BUCKETS = [0.01 * 2**power for power in range(14)]
 _RUN_BUCKETS = [0.1 * 2**power for power in range(13)]
 _TOKEN_BUCKETS = [4**power for power in range(14)]
@@ -118,8 +99,8 @@ class _Operation:
     def seconds(self) -> float:
         return perf_counter() - self._start
 
-    def set(self, attributes: _Attributes, *, on_metrics: bool = False) -> None:
-        self.span.set_attributes(attributes := _present(attributes))
+    def set(self, attributes: Attributes, *, on_metrics: bool = False) -> None:
+        self.span.set_attributes(attributes := present(attributes))
         if on_metrics:
             self.metric_attributes.update(attributes)
 
@@ -160,17 +141,17 @@ class _Telemetry:
         self,
         name: str,
         durations: metrics.Histogram | None,
-        on_metrics: _Attributes,
-        on_span_only: _Attributes,
+        on_metrics: Attributes,
+        on_span_only: Attributes,
         kind: trace.SpanKind = trace.SpanKind.INTERNAL,
     ) -> Iterator[_Operation]:
         """Make a span the current one during the block, and then record how long that took."""
-        attributes = _present({**on_metrics, **on_span_only})
+        attributes = present({**on_metrics, **on_span_only})
         with self._tracer.start_as_current_span(
             name, kind=kind, attributes=attributes, record_exception=False, set_status_on_exception=False
         ) as span:
             operation = _Operation(span, self._capture_content)
-            operation.metric_attributes.update(_present(on_metrics))
+            operation.metric_attributes.update(present(on_metrics))
             try:
                 yield operation
             except ReplyError as error:
@@ -203,7 +184,7 @@ class _Telemetry:
         on_span = {"gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": agent.settings.get("session_id")}
         with self.operation(name, self._runs, on_metrics, on_span) as run:
             yield run
-            run.set(_usage(step.usage))
+            run.set(of_usage(step.usage))
             if (end := step.result) is None:
                 return
             run.set({"anyio_events.end_reason": end.reason})
@@ -213,7 +194,8 @@ class _Telemetry:
             if run.captures_content:
                 # From the history, where the hooks have had their chance to redact the prompt.
                 prompts = [message for message in end.messages if isinstance(message, UserMessage)]
-                run.set({"gen_ai.input.messages": _inputs(prompts), "gen_ai.output.messages": _outputs(replies)})
+                run.set({"gen_ai.input.messages": input_messages(prompts)})
+                run.set({"gen_ai.output.messages": output_messages(replies)})
 
     @contextmanager
     def _observe_tool(self, step: Step) -> Iterator[_Operation]:
@@ -228,7 +210,7 @@ class _Telemetry:
         }
         with self.operation(f"execute_tool {call.name}", self._tools, on_metrics, on_span) as tool:
             if tool.captures_content:
-                tool.set({"gen_ai.tool.call.arguments": _json(call.arguments)})
+                tool.set({"gen_ai.tool.call.arguments": as_json(call.arguments)})
             yield tool
             if step.result is None:
                 return
@@ -261,26 +243,11 @@ class _ReplyObserver:
             with telemetry.operation(f"wrapper {type(model).__name__}", None, {}, {}) as self._reply:
                 yield
             return
-        on_metrics = {
-            "gen_ai.operation.name": "chat",
-            "gen_ai.provider.name": _PROVIDER_NAMES.get(model.provider, model.provider),
-            "gen_ai.request.model": model.id,
-        }
-        on_span = {
-            "gen_ai.conversation.id": request.session_id,
-            "gen_ai.output.type": None if request.output_schema is None else "json",
-            "gen_ai.request.max_tokens": request.max_tokens,
-            "gen_ai.request.reasoning.level": request.reasoning,
-            "gen_ai.request.seed": request.seed,
-            "gen_ai.request.stop_sequences": request.stop or None,
-            "gen_ai.request.stream": True,
-            "gen_ai.request.temperature": request.temperature,
-            "gen_ai.request.top_p": request.top_p,
-        }
+        on_metrics, on_span = of_model(model), of_request(request)
         name, kind = f"chat {model.id}", trace.SpanKind.CLIENT
         with telemetry.operation(name, telemetry.replies, on_metrics, on_span, kind) as self._reply:
             if self._reply.captures_content:
-                self._reply.set(_context(request.context))
+                self._reply.set(of_context(request.context))
             yield
 
     @contextmanager
@@ -289,7 +256,7 @@ class _ReplyObserver:
             yield
             return
         reply, telemetry = self._reply, self._telemetry
-        reply.set(_server(url), on_metrics=True)
+        reply.set(of_server(url), on_metrics=True)
         # Without the operation's name, so that no dashboard takes an attempt for one more reply.
         on_metrics = {name: value for name, value in reply.metric_attributes.items() if name != "gen_ai.operation.name"}
         with telemetry.operation("attempt", telemetry.attempts, on_metrics, {"anyio_events.attempt": number}):
@@ -302,112 +269,16 @@ class _ReplyObserver:
             self._telemetry.first_chunks.record(seconds, reply.metric_attributes, trace.set_span_in_context(reply.span))
 
     def end(self, message: AssistantMessage) -> None:
-        reply = self._reply
-        if not self._is_wrapper:
-            reply.set(usage := _usage(message.usage))
+        reply, model = self._reply, self._request.model
+        # A router may forward to a model that it doesn't list as wrapped. The message then names that model.
+        answered = (message.provider, message.api, message.model) == (model.provider, model.api, model.id)
+        if answered and not self._is_wrapper:
+            reply.set(usage := of_usage(message.usage))
             for kind in ("input", "output") if usage else ():
                 attributes = {**reply.metric_attributes, "gen_ai.token.type": kind}
                 self._telemetry.tokens.record(usage[f"gen_ai.usage.{kind}_tokens"], attributes)
-            reply.set(
-                {
-                    "gen_ai.usage.cache_read.input_tokens": message.usage.cache_read or None,
-                    "gen_ai.usage.cache_write.input_tokens": message.usage.cache_write or None,
-                    "gen_ai.usage.reasoning.output_tokens": message.usage.reasoning or None,
-                    "gen_ai.response.id": message.response_id,
-                    "gen_ai.response.finish_reasons": [_finish_reason(message)],
-                    "anyio_events.request_id": message.request_id,
-                }
-            )
+            reply.set(of_reply(message))
             if reply.captures_content:
-                reply.set({"gen_ai.output.messages": _outputs([message])})
+                reply.set({"gen_ai.output.messages": output_messages([message])})
         if message.failure is not None:
             reply.fail_reply(message.failure, message.error_message)
-
-
-# Our values, in the conventions' terms
-
-
-def _present(attributes: _Attributes) -> dict[str, Any]:
-    return {name: value for name, value in attributes.items() if value is not None}
-
-
-def _server(url: str | None) -> _Attributes:
-    with suppress(ValueError):  # The attempt itself reports a malformed URL.
-        if (parts := urlsplit(url or "")).hostname:
-            port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
-            return {"server.address": parts.hostname, "server.port": port}
-    return {}
-
-
-def _usage(usage: Usage) -> _Attributes:
-    if not usage.total_tokens:
-        return {}
-    return {
-        # The conventions count cached tokens as input, and we don't.
-        "gen_ai.usage.input_tokens": usage.input + usage.cache_read + usage.cache_write,
-        "gen_ai.usage.output_tokens": usage.output,
-        "anyio_events.cost": usage.cost and usage.cost.total,
-    }
-
-
-def _finish_reason(message: AssistantMessage) -> str:
-    if message.failure is not None and message.failure.kind == "content_filter":
-        return "content_filter"
-    return "tool_call" if message.stop_reason == "toolUse" else message.stop_reason or "aborted"
-
-
-def _json(items: Any) -> str | None:
-    try:
-        return None if items == [] else encode_json(items).decode()
-    except (TypeError, ValueError, RecursionError):
-        return None  # The request will fail for the same reason, and report it as it does without tracing.
-
-
-def _context(context: Context) -> _Attributes:
-    instructions = [{"type": "text", "content": context.system_prompt}] if context.system_prompt else []
-    tools = [
-        {"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters}
-        for tool in context.tools
-        if isinstance(tool, Tool)
-    ]
-    return {
-        "gen_ai.system_instructions": _json(instructions),
-        "gen_ai.tool.definitions": _json(tools),
-        "gen_ai.input.messages": _inputs(context.messages),
-    }
-
-
-def _inputs(messages: Iterable[Any]) -> str | None:
-    return _json([*map(_message, messages)])
-
-
-def _outputs(replies: Iterable[AssistantMessage]) -> str | None:
-    return _json([{**_message(reply), "finish_reason": _finish_reason(reply)} for reply in replies])
-
-
-def _message(message: Any) -> dict[str, Any]:
-    if isinstance(message, ToolResultMessage):
-        response = {"type": "tool_call_response", "id": message.tool_call_id, "response": message.text}
-        return {"role": "tool", "parts": [response]}
-    return {"role": message.role, "parts": [*map(_part, message.content)]}
-
-
-def _part(block: TextContent | ThinkingContent | ToolCall | ImageContent | FileContent) -> dict[str, Any]:
-    match block:
-        case TextContent():
-            return {"type": "text", "content": block.text}
-        case ThinkingContent():
-            return {"type": "reasoning", "content": block.thinking}
-        case ToolCall():
-            return {"type": "tool_call", "id": block.id, "name": block.name, "arguments": block.arguments}
-        case ImageContent() | FileContent():
-            family = block.mime_type.partition("/")[0]
-            modality = family if family in ("image", "audio", "video") else "document"
-            described = {"modality": modality, "mime_type": block.mime_type}
-            if isinstance(block, FileContent) and block.url:
-                return {"type": "uri", **described, "uri": safe_url(block.url)}
-            if isinstance(block, FileContent) and block.file_id:
-                return {"type": "file", **described, "file_id": block.file_id}
-            return {"type": "blob", **described, "content": ""}
-        case _:
-            assert_never(block)
