@@ -282,7 +282,7 @@ async def test_content_only_on_request_and_secrets_never(recorder, capture):
         raise RuntimeError("the password is SECRET")
 
     def refuse(request):
-        return ServerResponse.error(403, f"PRIVATE is not allowed for {request.headers['authorization']}")
+        return ServerResponse.error(401, f"PRIVATE is not allowed for {request.headers['authorization']}")
 
     recorder.instrument(capture_content=capture)
     files = [FileContent(b"%PDF-1.7 " + b"BYTES!" * 9), FileContent("https://me:SECRET@localhost/a.pdf?sig=SECRET")]

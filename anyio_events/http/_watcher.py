@@ -6,18 +6,21 @@ its bytes are handled, and only the reader of the events is woken.
 This is the only module of the transport that knows trio from asyncio.
 """
 
-import asyncio
+from __future__ import annotations
+
 import select
 import socket
 import sys
-from asyncio.proactor_events import BaseProactorEventLoop
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import anyio
 from anyio.lowlevel import EventLoopToken, RunVar, current_token
+
+if TYPE_CHECKING:
+    import asyncio  # A program on trio would wait for it at start-up.
 
 #: Reads the socket, and returns whether to go on. It keeps its context variables, but may run in any task, or in none.
 Handler: TypeAlias = Callable[[], bool]
@@ -119,7 +122,7 @@ class _SharedEpoll:
         self._tasks = 0
 
     @staticmethod
-    def current() -> "_SharedEpoll":
+    def current() -> _SharedEpoll:
         _shared_epoll.set(shared := _shared_epoll.get() or _SharedEpoll())
         return shared
 
@@ -198,11 +201,11 @@ class _EpollWatcher(Watcher):
 
 def make_watcher(sock: socket.socket) -> Watcher:
     token = current_token()
-    loop = token.native_token
-    if not isinstance(loop, asyncio.AbstractEventLoop):
+    loop: Any = token.native_token
+    if _is_trio(loop):
         kind = _EpollWatcher if hasattr(select, "epoll") else Watcher
         return kind(sock, sys.modules["trio"].lowlevel.wait_readable)
-    if isinstance(loop, BaseProactorEventLoop):  # Windows; has no add_reader()
+    if isinstance(loop, getattr(sys.modules["asyncio"], "ProactorEventLoop", ())):  # Windows; has no add_reader()
         return Watcher(sock, anyio.wait_readable)
     return _AsyncioWatcher(sock, loop, token)
 
@@ -214,13 +217,17 @@ def current_loop() -> object:
 
 def has_ended(loop: Any) -> bool:
     """Whether an event loop, as `current_loop` gave it, is over for good. Any thread may ask."""
-    if isinstance(loop, asyncio.AbstractEventLoop):
-        return loop.is_closed()
+    if not _is_trio(loop):
+        return bool(loop.is_closed())
     try:
         loop.run_sync_soon(_nothing, idempotent=True)  # trio has no other way to ask
     except RuntimeError:
         return True
     return False
+
+
+def _is_trio(loop: object) -> bool:
+    return hasattr(loop, "run_sync_soon")
 
 
 def _nothing() -> None:

@@ -1,5 +1,6 @@
 """What is sent, where, and what is refused."""
 
+import asyncio
 import contextlib
 import itertools
 import os
@@ -15,7 +16,7 @@ import httpx2
 import pytest
 import trustme
 
-from anyio_events.http import Http, _dial, _resolver, _tls, _watcher
+from anyio_events.http import Http, _dial, _resolver, _tls
 from anyio_events.http._request import parse_url
 from tests.http.server import CHUNKED, LAST_CHUNK, OK, SECRET, always, chunk, fetch, once, refusal, sized
 
@@ -299,7 +300,7 @@ async def main():
     reply, sizes = await Http().post(sys.argv[1], {}, b""), []
     await reply.read_into(lambda data: sizes.append(len(data)) or bool(data))
     await reply.aclose()
-    print(sum(sizes), "httpx" in sys.modules)
+    print(sum(sizes), "httpx" in sys.modules, "asyncio" in sys.modules)
 
 anyio.run(main, backend=sys.argv[2])
 """
@@ -307,13 +308,14 @@ anyio.run(main, backend=sys.argv[2])
 
 @pytest.mark.skipif(os.name != "posix", reason="needs setrlimit()")
 @pytest.mark.parametrize("backend", ["asyncio", "trio"])
-def test_a_reply_needs_one_descriptor_and_no_httpx(start_server, backend):
+def test_a_reply_needs_one_descriptor_and_no_spare_imports(start_server, backend):
     command = [sys.executable, "-c", ONE_DESCRIPTOR, start_server(always(sized(bytes(1_000_000)))).url, backend]
-    assert subprocess.check_output(command, stdin=subprocess.DEVNULL).split() == [b"1000000", b"False"]
+    printed = subprocess.check_output(command, stdin=subprocess.DEVNULL, text=True)
+    assert printed.split() == ["1000000", "False", str(backend == "asyncio")]
 
 
 async def test_the_watcher_that_windows_uses(serve, http, monkeypatch):
-    monkeypatch.setattr(_watcher, "BaseProactorEventLoop", object)
+    monkeypatch.setattr(asyncio, "ProactorEventLoop", object, raising=False)
     server = serve(always(CHUNKED + chunk(bytes(300_000)) + LAST_CHUNK))
     for _ in range(2):
         assert (await fetch(http, server.url))[1] == bytes(300_000)
