@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from itertools import repeat
 from typing import Literal
 
@@ -42,7 +42,7 @@ class Asker:
     """Makes the requests of one run. It reads the agent's model, tools and settings anew for each.
 
     Attributes:
-        called: The names of the tools that have been called since the run's prompt.
+        called: The names of the tools that have been called since the run's prompt, in turns that were kept.
         latest: The last event of the reply that is streaming, if one is.
         put_off_search: Whether the last reply is an overflow that may have a cause other than the conversation's
             length, and which hasn't been searched for.
@@ -64,8 +64,9 @@ class Asker:
         stop, events = self._run.stop, None
         self.put_off_search = False
         if not stop.requested:
-            with stop.guard():
-                request = await self._next_request()
+            hooks = self._agent._hooks_named("before_request")
+            with stop.guard_hooks(hooks):
+                request = await self._next_request(hooks)
                 if (key := _note_key(request)) not in self._left_out:
                     self._left_out[key] = frozenset(self._agent.history.note(key) or ())
                 left_out = self._left_out[key]
@@ -83,7 +84,6 @@ class Asker:
                 else:
                     reply = await self._search(plan, request, left_out, reply)
         self.latest = None
-        self.called.update(call.name for call in reply.tool_calls)
         return reply, runnable_tools(request.tools)
 
     async def _search(
@@ -120,14 +120,14 @@ class Asker:
         await self._run.emit(MessageStartEvent(reply))
         return reply
 
-    async def _next_request(self) -> NextRequest:
+    async def _next_request(self, hooks: Sequence[Callable[..., object]]) -> NextRequest:
         agent = self._agent
         settings = dict(agent.settings)
         choice = settings.get("tool_choice")
         if choice in self.called or (choice == "required" and self.called):
             del settings["tool_choice"]  # Forced again, the model could never answer.
         request = NextRequest(agent.model, list(agent.history.messages), agent.system_prompt, agent.tools, settings)
-        for hook in agent._hooks_named("before_request"):
+        for hook in hooks:
             answer = await call_hook(hook, request)
             if not isinstance(answer, NextRequest | None):
                 raise wrong_answer("before_request", "request.replace(...)", answer)

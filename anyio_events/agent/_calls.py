@@ -15,7 +15,7 @@ finished               its own
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from typing import Any
 
@@ -36,7 +36,7 @@ from ._run import Run
 from ._state import AgentState
 from ._stop import logger
 from ._tool import AgentTool, ToolContext
-from ._waiting import Answer, Deny
+from ._waiting import Answer, Decision, Deny
 
 
 def _error(text: str) -> ToolResult:
@@ -56,7 +56,7 @@ _CUT = _error(
 )
 
 #: What becomes of a call, other than running: a decision, or a result that is stored without ``tool_execution`` events.
-Outcome = Answer | Deny | ToolResult | ToolResultMessage
+Outcome = Decision | ToolResult | ToolResultMessage
 
 
 @attrs.define(eq=False)
@@ -134,8 +134,9 @@ class Calls:
             elif cut:
                 job.result = _CUT
             elif not run.stop.requested:
-                with run.stop.guard():  # If a hook fails or is stopped, the call doesn't run.
-                    await self._admit(job, tools)
+                hooks = self.agent._hooks_named("before_tool")
+                with run.stop.guard_hooks(hooks):  # If a hook fails or is stopped, the call doesn't run.
+                    await self._admit(job, tools, hooks)
             if job.keywords is None:
                 self._close(job)
             else:
@@ -163,10 +164,10 @@ class Calls:
         if self.pending.pop(job.index, None) is not None:
             self.agent._dispatcher.post(ToolExecutionEndEvent(job.call.id, job.call.name, job.result))
 
-    async def _admit(self, job: _Job, tools: Mapping[str, AgentTool]) -> None:
+    async def _admit(self, job: _Job, tools: Mapping[str, AgentTool], hooks: Sequence[Callable[..., object]]) -> None:
         """Give the job its ``keywords``, or else the result that says why it won't run."""
         as_written = keywords = self._validate(job, tools)
-        for hook in self.agent._hooks_named("before_tool"):
+        for hook in hooks:
             if keywords is None:
                 return
             # The hook gets a copy, so that the history keeps what the model wrote.
@@ -180,7 +181,8 @@ class Calls:
             elif answer is not None:
                 raise wrong_answer("before_tool", "a ToolResult, a dict of arguments", answer)
             keywords = self._validate(job, tools)
-        if job.tool and job.tool.needs_approval and as_written is not None and keywords not in (None, as_written):
+        # Whether the call must be approved was decided on the arguments as the model wrote them.
+        if job.tool and callable(job.tool.needs_approval) and keywords is not None and keywords != as_written:
             needs_approval = job.tool._needs_approval
             if await call_hook(needs_approval, keywords) and not await call_hook(needs_approval, as_written):
                 job.result = _NOT_APPROVED

@@ -37,6 +37,7 @@ from ._next import (
     Situation,
     Turn,
     has_failed,
+    is_useless,
     last_turn,
     need_after,
     need_of_history,
@@ -76,10 +77,10 @@ class Driver:
         self.calls = Calls(agent, run, self._recorder, self.meter)
 
         self._user_spoke = any(not isinstance(each, ToolResultMessage) for each in prompt)
-        self._opening = True
+        self._opening = True  # The turn that holds the run's prompt is yet to come.
         self._turns = 0
         self._invalid_outputs = 0
-        self._asked_again = False
+        self._asked_again = False  # The last reply was withdrawn as useless, so the next one stands whatever it is.
 
     async def drive(self) -> list[AgentMessage]:
         agent, run, stop = self._agent, self._run, self._run.stop
@@ -258,7 +259,9 @@ class Driver:
         ended = TurnEndEvent(turn.reply, turn.ordered_results)
         await self._run.emit(ended)
         need = need_after(turn, tool_ended_run=ends_run or waiting.ends_run)
-        return need if need == "decision" or self._opening else await self._review(ended, need)
+        if need == "decision" or self._opening:  # Hooks judge no turn that is unfinished, or that a prompt follows.
+            return need
+        return await self._review(ended, need)
 
     async def _say_why(self, limit: str) -> None:
         """End with an empty failed reply, so that whoever shows the last message shows why there is no answer."""
@@ -277,22 +280,17 @@ class Driver:
         if verdict == "stop":
             self._run.last_turn = True
         # An overflow that no hook has mended is asked for again too, and this time its cause is searched for.
-        useless = self.asker.put_off_search or (need == "nothing" and not turn.tool_results and self._is_useless(reply))
+        useless = self.asker.put_off_search or (need == "nothing" and is_useless(reply, agent.history.messages))
         self._asked_again = useless and not (self._asked_again or verdict or self._run.stop.requested)
         if verdict == "retry" or self._asked_again:
             await self._recorder.withdraw([reply, *turn.tool_results])
             return "reply"
+        self.asker.called.update(call.name for call in reply.tool_calls)
         if reply.failure and reply.failure.kind == "invalid_output" and self._invalid_outputs < agent.output_retries:
             self._invalid_outputs += 1
             return "reply"
         agent._output = reply.output
         return need
-
-    def _is_useless(self, reply: AssistantMessage) -> bool:
-        """Whether it announces a call and has none, or answers tools' results with nothing."""
-        empty = reply.stop_reason == "stop" and not reply.text.strip()
-        before = self._agent.history.messages[-2:-1]
-        return reply.unfinished == "no_call" or (empty and any(isinstance(each, ToolResultMessage) for each in before))
 
     async def _after_turn(self, turn: TurnEndEvent) -> str | None:
         verdict = None

@@ -115,6 +115,13 @@ def need_after(turn: Turn, *, tool_ended_run: bool) -> Need:
     return "continuation" if turn.reply.unfinished == "paused" else "nothing"
 
 
+def is_useless(reply: AssistantMessage, messages: Sequence[AgentMessage]) -> bool:
+    """Whether ``reply``, which ends ``messages``, announces a call and has none, or answers results with nothing."""
+    empty = reply.stop_reason == "stop" and not (reply.text.strip() or reply.tool_calls)
+    after_results = any(isinstance(each, ToolResultMessage) for each in messages[-2:-1])
+    return reply.unfinished == "no_call" or (empty and after_results)
+
+
 @attrs.frozen
 class Situation:
     """All that the next action depends on.

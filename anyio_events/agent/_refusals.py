@@ -207,9 +207,7 @@ def _name(message: Message) -> str:
 
 
 def _size(block: object) -> int:
-    if isinstance(block, FileContent):
-        return block.size or 0
-    return len(block.data) * 3 // 4 if isinstance(block, ImageContent) else 0
+    return (block.size or 0) if isinstance(block, FileContent | ImageContent) else 0
 
 
 def _media(messages: Sequence[Message], left_out: Collection[str]) -> dict[str, int]:

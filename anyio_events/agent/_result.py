@@ -9,10 +9,11 @@ from typing import Any
 import attrs
 import msgspec
 
-from ..llm import UserContent, encode_json, has_json_form, joined_text, user_content
+from ..llm import Message, ToolCall, UserContent, encode_json, has_json_form, joined_text, plain_json, user_content
 
 DENIED = {"denied": True}
 _CONTENT = str | UserContent
+_OURS = Message | ToolCall
 
 
 @has_json_form
@@ -61,9 +62,18 @@ def as_result(value: Any) -> ToolResult:
 
 def _as_text(value: object) -> str:
     try:
-        return encode_json(msgspec.to_builtins(value, enc_hook=_plain)).decode()
+        return encode_json(msgspec.to_builtins(_with_messages_written(value), enc_hook=_plain)).decode()
     except (TypeError, ValueError, RecursionError):  # such as a key that JSON can't have
         return str(value)
+
+
+def _with_messages_written(value: object) -> object:
+    """Our own messages, such as a sub-agent's, have a JSON form. Their fields alone lack the calls' arguments."""
+    if isinstance(value, dict):
+        return {key: _with_messages_written(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_messages_written(item) for item in value]
+    return plain_json(value) if isinstance(value, _OURS) else value
 
 
 def _plain(value: Any) -> object:

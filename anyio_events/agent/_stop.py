@@ -8,7 +8,7 @@ cancels those scopes, at once or after their grace, and the driver goes on to it
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import anyio
@@ -67,6 +67,10 @@ class Stop:
     def guard(self, grace: float = 0) -> _Guard:
         """A :meth:`scope` that no exception escapes from. It goes to :meth:`fail`."""
         return _Guard(self, self.scope(grace))
+
+    def guard_hooks(self, hooks: Sequence[object]) -> _Guard:
+        """A :meth:`guard` for work that waits only for ``hooks``. With none, it saves the cost of a scope."""
+        return self.guard() if hooks else self.catch_errors()
 
     def catch_errors(self) -> _Guard:
         """A :meth:`guard` for work that a stop doesn't cancel."""

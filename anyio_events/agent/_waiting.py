@@ -40,29 +40,33 @@ State: TypeAlias = Literal["approval", "result", "held"]
 
 
 @attrs.frozen
-class Approve:
-    """Lets a call that awaits approval run: ``await agent.prompt([Approve(call.id)])``."""
+class Decision:
+    """The base of :class:`Approve`, :class:`Deny` and :class:`Answer`. It says nothing on its own.
+
+    Attributes:
+        call_id: The ``id`` of a call in ``agent.awaiting``.
+    """
 
     call_id: str
 
 
 @attrs.frozen
-class Deny:
+class Approve(Decision):
+    """Lets a call that awaits approval run: ``await agent.prompt([Approve(call.id)])``."""
+
+
+@attrs.frozen
+class Deny(Decision):
     """Refuses a call that awaits. The model is told so, with the ``reason``."""
 
-    call_id: str
     reason: str | None = None
 
 
 @attrs.frozen
-class Answer:
+class Answer(Decision):
     """Gives a call of an :func:`external_tool` its ``result``, which is anything that a tool may return."""
 
-    call_id: str
     result: Any = attrs.field(hash=False)
-
-
-Decision: TypeAlias = Approve | Deny | Answer
 
 
 @attrs.frozen
@@ -165,8 +169,8 @@ def with_held_calls(
 
 def split_prompt(prompt: Prompt | Decision | Iterable[object] | None) -> tuple[list[AgentMessage], list[Decision]]:
     items = [] if prompt is None else prompt_items(prompt)
-    decisions = [item for item in items if isinstance(item, Decision)]
-    return to_messages([item for item in items if not isinstance(item, Decision)]), decisions
+    decisions: list[Decision] = [item for item in items if isinstance(item, Approve | Deny | Answer)]
+    return to_messages([item for item in items if not isinstance(item, Approve | Deny | Answer)]), decisions
 
 
 def match_decisions(

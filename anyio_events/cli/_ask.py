@@ -12,14 +12,13 @@ from .. import (
     AssistantMessageEvent,
     AssistantMessageEventStream,
     Context,
-    FileContent,
     UserMessage,
     WebSearch,
     get_model,
     stream_simple,
     to_json,
 )
-from ._files import load_file
+from ._files import attach
 from ._terminal import Printer, UsageError
 
 
@@ -27,7 +26,7 @@ def run(options: Namespace) -> int:
     # Before the loop starts: asyncio would hold Ctrl-C back for as long as standard input stays open.
     try:
         model = get_model(options.model, base_url=options.base_url)
-        files = [FileContent(it) if it.startswith(("http://", "https://")) else load_file(it) for it in options.file]
+        files = [attach(name) for name in options.file]
         prompt = UserMessage([*files, sys.stdin.read() if options.prompt == "-" else options.prompt])
         context = Context([prompt], options.system, [WebSearch()] if options.search else [])
         events = stream_simple(model, context, reasoning=options.reasoning, max_tokens=options.max_tokens)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 from .. import FileContent
@@ -9,9 +10,19 @@ from .. import FileContent
 _MAX_BYTES = 100_000_000
 
 
+def attach(name: str) -> FileContent:
+    """A file or a URL that the user named. Raises ``ValueError``, which says why it can't be attached."""
+    if not name.startswith(("http://", "https://")):
+        return load_file(name)
+    try:
+        return FileContent(name)
+    except ValueError:
+        raise ValueError("a URL must end in its file's type, such as .pdf; download it, and give the path") from None
+
+
 def load_file(name: str) -> FileContent:
     """Raises ``ValueError``, which says why it can't be read."""
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))  # Path's own method raises for an unknown user.
     try:
         if path.exists() and not path.is_file():  # Reading a device or a pipe might never end.
             raise ValueError(f"{name} is not a regular file")

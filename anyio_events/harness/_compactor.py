@@ -82,7 +82,9 @@ class Compactor:
         tokens = self.context_tokens()
         if tokens <= self.settings._limit(window, window):  # This is the usual case, and it needs no estimate.
             return False
-        room = self._room(window) or window
+        room = window - self._fixed_tokens()
+        if room < window // 16:  # It would be due again at the next turn. A real overflow is still compacted for.
+            return False
         limit = self.settings._limit(window, room)
         cut = find_cut(self.session.context_entries(), self.settings, room) if tokens > limit else None
         return cut is not None and can_help(cut, tokens, limit, room)

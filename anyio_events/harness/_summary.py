@@ -28,12 +28,16 @@ _TASK = (
 )
 _USUAL_WINDOW = 128_000
 _SMALLEST_WINDOW = 256
+_SMALLEST_PIECE = 250
 _LONGEST_SUMMARY = 8192
 _LONGEST_TOOL_TEXT = 8000
 
 
 class Summary:
     """A summary that messages are folded into, in pieces that fit the model's window.
+
+    As the ``last_resort`` of a conversation that can't go on without it, it gets past text that the vendor refuses. A
+    refused piece is halved until it is small, and then skipped. Each skip in a row is twice as long as the one before.
 
     Attributes:
         text: The summary so far.
@@ -55,10 +59,11 @@ class Summary:
     async def add(self, messages: Iterable[Message]) -> None:
         """Raises ``ReplyError`` if a request failed, or gave no whole summary."""
         transcript, done = "\n\n".join(line for message in messages for line in _lines(message)), 0
+        tokens_at_most, skipping = self.window, False
         while done < len(transcript):
             # Half for the piece; the rest holds the summary so far, the new one, and the error of our guess.
             half = self.window // 2
-            piece = _piece(transcript, done, half)
+            piece = _piece(transcript, done, min(half, tokens_at_most))
             earlier = f"Summary of the conversation's earlier part:\n{self.text}\n\n" if self.text else ""
             tokens = min(self.window // 6, self._longest)
             prompt = f"{earlier}<conversation>\n{piece}\n</conversation>\n\n{self._task} Under {tokens // 3} words."
@@ -70,6 +75,13 @@ class Summary:
                     # It was written for a larger window, so it is summarised too.
                     transcript, done, self.text = f"{self.text}\n\n{transcript[done:]}", 0, ""
                 continue
+            if self._last_resort and _is_refused(reply):
+                size = estimate_tokens(piece) + 1
+                skipping = skipping or size <= _SMALLEST_PIECE
+                done, tokens_at_most = (done + len(piece), size * 2) if skipping else (done, size // 2)
+                if self.text or done < len(transcript):  # If no piece is taken, the text isn't the cause.
+                    continue
+            tokens_at_most, skipping = self.window, False
             reply.raise_for_error()
             # A cut summary lacks the latest part. It is better only than a conversation that can't go on.
             if reply.stop_reason == "length" and not self._last_resort:
@@ -77,6 +89,11 @@ class Summary:
             self.text, done = reply.text.strip(), done + len(piece)
             if not self.text:
                 raise ReplyError("the model wrote an empty summary", "protocol")
+
+
+def _is_refused(reply: AssistantMessage) -> bool:
+    failure = reply.failure
+    return failure is not None and (failure.kind in ("invalid_request", "content_filter") or failure.status == 403)
 
 
 def _piece(text: str, start: int, tokens: int) -> str:

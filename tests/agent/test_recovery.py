@@ -35,6 +35,13 @@ async def test_a_tool_is_forced_only_until_it_has_been_called(choice):
     assert [request.tool_choice for request in model.requests] == [choice, None] * 2
 
 
+async def test_a_forced_call_that_is_withdrawn_is_forced_again():
+    model = ScriptedModel(call("echo", text="bad"), call("echo", text="good"), "Done.")
+    hooks = Hooks(after_turn=lambda turn: "retry" if texts(turn.tool_results) == ["bad"] else None)
+    await Agent(model, tools=[echo], tool_choice="echo", hooks=hooks).prompt("go")
+    assert [request.tool_choice for request in model.requests] == ["echo", "echo", None]
+
+
 @pytest.mark.parametrize("kind", [Agent, AgentHarness])
 async def test_a_retried_turn_is_withdrawn_from_the_history_the_result_and_the_screen(kind):
     hooks = Hooks(after_turn=lambda turn: "retry" if "rude" in turn.message.text else None)

@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import enum
 import functools
+import json
 import pathlib
 import threading
 from typing import Annotated, Literal, TypedDict
@@ -14,7 +15,7 @@ import jsonschema
 import pydantic
 import pytest
 
-from anyio_events import ImageContent, TextContent
+from anyio_events import AssistantMessage, ImageContent, TextContent, ToolCall
 from anyio_events.agent import Agent, ToolContext, ToolError, ToolResult, tool
 from anyio_events.testing import ScriptedModel
 from tests.agent.support import call, check_run, echo, record, results, texts
@@ -344,3 +345,9 @@ def test_an_unknown_name_matters_only_where_a_schema_is_made_of_it():
     def function(value: "Missing"): ...  # noqa: F821
 
     assert tool(function, parameters={"type": "object"}).validate({"value": 1}) == {"value": 1}
+
+
+async def test_messages_that_a_tool_returns_keep_the_arguments_of_their_calls():
+    child = tool(lambda: {"said": [AssistantMessage([ToolCall("i", "add", {"x": 1})])]}, name="child")
+    [result] = results(await Agent(ScriptedModel(call("child"), "ok"), tools=[child]).prompt("go"))
+    assert json.loads(result.text)["said"][0]["content"][0]["arguments"] == {"x": 1}

@@ -1,5 +1,7 @@
 """``anyio-events chat``, as a process."""
 
+import os
+import shutil
 import signal
 
 import anyio
@@ -67,3 +69,30 @@ async def test_a_file_is_read_only_once_approved_even_after_a_restart(anyio_back
     assert (status, err, "tool result: <notes.txt>" in out, "Read it." in out) == (0, "", True, True)
     _, denied, approved = (str(request.json["messages"]) for request in server.requests)
     assert ("not now" in denied, "swordfish" in denied, "swordfish" in approved) == (True, False, True)
+
+
+@pytest.mark.skipif(not shutil.which("setsid"), reason="it needs setsid, to give the chat a terminal of its own")
+async def test_in_a_terminal_ctrl_c_denies_a_call_and_y_allows_it(anyio_backend_name, tmp_path):
+    (tmp_path / "notes.txt").write_text("swordfish")
+    paths = "~nobody-at-all/notes.txt", tmp_path / "notes.txt", tmp_path / "notes.txt"
+    reads = [ToolCall(f"call{number}", "read_file", {"path": str(path)}) for number, path in enumerate(paths)]
+    typed = [(b"> ", b"Read\n"), (b"reason] ", b"y\n"), (b"reason] ", b"\x03"), (b"reason] ", b"y\n")]
+    last_keys = b""
+    ours, theirs = os.openpty()
+    with open(ours, "r+b", 0) as terminal, open(theirs, "r+b", 0) as its, anyio.fail_after(60):
+        async with LoopbackServer(*reads, "Read it.") as server:
+            command = ["setsid", "-cw", *COMMAND, "chat", *model_arguments(server, anyio_backend_name), "--tools"]
+            async with await anyio.open_process(command, stdin=its, stdout=its, stderr=its) as process:
+                for prompt, keys in [*typed, (b"> ", b"/quit\n")]:
+                    shown = b""
+                    while not shown.endswith(prompt):
+                        with anyio.move_on_after(1) as quiet:
+                            await anyio.wait_readable(ours)
+                            shown += terminal.read(4096)
+                        # readline misses a signal that comes just before it starts to wait for a key.
+                        if quiet.cancelled_caught and last_keys == b"\x03" and not shown:
+                            terminal.write(last_keys)
+                    terminal.write(last_keys := keys)
+    results = [request.json["messages"][-1]["content"] for request in server.requests[1:]]
+    assert (process.returncode, "can't read ~nobody" in results[0], "denied" in results[1]) == (0, True, True)
+    assert ["swordfish" in str(request.json) for request in server.requests] == [False, False, False, True]

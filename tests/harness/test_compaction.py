@@ -295,3 +295,32 @@ async def test_a_compaction_while_paused_leaves_the_call_awaiting():
     await harness.prompt("Refund it")
     assert await harness.compact()
     assert [each.text for each in await harness.prompt(Approve("c"))] == ["refunded", "Done."]
+
+
+@pytest.mark.parametrize("fixed", [7900, 9000])
+async def test_a_system_prompt_that_leaves_almost_no_room_causes_no_compactions(fixed):
+    harness = AgentHarness(ScriptedModel("word " * 40, repeat=True, context_window=8192), system_prompt="rule" * fixed)
+    for _ in range(20):
+        await harness.prompt("word " * 40)
+    assert not harness.session.entries("compaction")
+
+
+@pytest.mark.parametrize(("refused", "reason"), [("poison", "done"), ("<conversation>", "error")])
+async def test_after_an_overflow_a_summary_gets_past_refused_text(refused, reason):
+    def reply(request):
+        asked = request.context.messages[0].text
+        if "<conversation>" not in asked:
+            return "Fine." if len(request.context.messages) < 100 else ScriptedReply(failure="context_overflow")
+        if refused in asked:
+            return ScriptedReply(failure="content_filter")
+        read.update(word for word in asked.split() if word.startswith("#"))
+        return "Gist"
+
+    read, session = set(), Session()
+    for number in range(100):
+        await session.append_message(f"#{number} " + ("poison " if number == 30 else "word ") * 200)
+    harness = AgentHarness(model := ScriptedModel(reply, repeat=True), session=session)
+    await harness.prompt("go")
+    assert (harness.end_reason, len(session.entries("compaction"))) == (reason, reason == "done")
+    assert len(model.requests) < 80
+    assert reason == "error" or {f"#{number}" for number in range(48) if not 30 <= number <= 32} <= read

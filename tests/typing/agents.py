@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, assert_type
 
-from anyio_events.agent import Agent, Approve, tool
+from anyio_events.agent import Agent, Approve, Deny, tool
 from anyio_events.harness import AgentHarness
 
 
@@ -28,6 +28,8 @@ async def check(plain: Agent) -> None:
     assert_type(AgentHarness(output_type=list[Ticket]).output, list[Ticket] | None)
     assert_type(Agent("openai/gpt-5", output_type={"type": "object"}).output, Any | None)
     (await plain.prompt([Approve("id"), "and more"]))[-1].text.upper()
+    mixed = [Approve("1"), Deny("2")]
+    await plain.prompt(mixed)
     await plain.prompt(7)  # type: ignore[arg-type]
 
     assert_type(await bare("Oslo"), str)
