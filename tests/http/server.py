@@ -40,6 +40,7 @@ class Peer:
         if not (data := self.socket.recv(1 << 18)):
             raise EOFError
         self._buffer += data
+        return len(data)
 
     def head(self):
         while b"\r\n\r\n" not in self._buffer:
@@ -51,10 +52,10 @@ class Peer:
         self.server.requests.append(request)
         return request
 
-    def body(self, request):
+    def body(self, request, after_each_read=lambda size: None):
         size = int(request["headers"].get("content-length", 0))
         while len(self._buffer) < size:
-            self._fill()
+            after_each_read(self._fill())
         request["body"], self._buffer = bytes(self._buffer[:size]), self._buffer[size:]
         return request
 
