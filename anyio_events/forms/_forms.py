@@ -158,7 +158,7 @@ class Forms:
 
     def _block(self, block: TextContent | ThinkingContent | ToolCall | ImageContent | FileContent) -> object:
         if isinstance(block, ImageContent):
-            too_large = len(block.data) * 3 // 4 > self._max_file_bytes
+            too_large = block.size > self._max_file_bytes
             return TextContent(f"[image ({block.mime_type})]") if too_large else block
         if isinstance(block, FileContent):
             # Whoever has a vendor's id of a file can have that vendor's models read it.

@@ -230,7 +230,7 @@ class RunRebuilder:
             self._awaiting.append(ToolCall(call_id, name, event.args))
             self._emit(event)
         elif kind == "tool_execution_start":
-            self._emit(ToolExecutionStartEvent(call_id, name, dict(form["args"])))
+            self._emit(from_json(form, ToolExecutionStartEvent))
             turn.running[call_id] = _Execution(name)
         elif kind == "tool_execution_end":
             result = turn.finished[call_id] = from_json(form["result"], ToolResult)

@@ -129,10 +129,8 @@ def upload(data: str, mime_type: str | None, name: str | None) -> FileContent:
     mime_type = (mime_type or "").partition(";")[0].strip().lower()
     if mime_type and not _MIME_TYPE.fullmatch(mime_type):
         raise ValueError("a file's type must be a MIME type, such as application/pdf")
-    # Browsers say octet-stream, or nothing, for a type that they don't know.
-    known = None if mime_type == "application/octet-stream" else mime_type
     try:
-        file = FileContent.from_base64(data, known, name)
+        file = FileContent.from_base64(data, mime_type or None, name)
     except ValueError:
         raise ValueError("a file's data is not valid base64") from None
     if not file.size:
