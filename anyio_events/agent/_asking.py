@@ -157,9 +157,13 @@ class Asker:
         run.stop.callbacks.append(events.abort)
         with run.stop.catch_errors():
             async with events:
-                async for event in events:
+                while True:
+                    # Once the reply has ended, all its events are waiting, and need no checkpoint each.
+                    event = events.receive_nowait() if events.ended else await anext(events)
                     if type(event) in _NOT_UPDATES:
-                        continue
+                        if type(event) is StartEvent:
+                            continue
+                        break
                     if is_probe:  # The request was taken, and nobody needs the rest of its reply.
                         break
                     self.latest = event
