@@ -116,17 +116,3 @@ def test_braces_in_a_string_do_not_make_the_arguments_be_parsed_again(wire, monk
     [made] = wire(['{"a":"\\', '"', *["{x}"] * 500, '"}'])
     assert made.arguments == {"a": '"' + "{x}" * 500}
     assert len(parsed) <= 1
-
-
-@pytest.mark.parametrize("wire", [chat, responses])
-@pytest.mark.parametrize(
-    ("fragments", "complete", "raw"),
-    [
-        (["{}", '{"a":', "1}"], True, '{"a":1}'),
-        (["{}", '{"a":'], False, '{"a":'),
-        (["{}", "", "{}"], True, "{}"),
-        (["{}", "x"], False, "{}x"),
-    ],
-)
-def test_an_empty_object_that_opens_a_call_gives_way_to_its_arguments(wire, fragments, complete, raw):
-    assert [(each.complete, each.raw_arguments) for each in wire(fragments)] == [(complete, raw)]

@@ -4,8 +4,6 @@ A fragment normally adds to those before it. Some servers send all the text so f
 send the whole of it again at the end. But ``{"a":`` followed by ``{"a":1}`` may also be the start of a nested object,
 and a call that was cut must never look whole. So a fragment counts as a repeat only once adding it can't be valid JSON.
 Until that is known it is held back, and if that is never known it is added.
-
-Some gateways open a call with ``{}`` and then send the real arguments, so that is held back too until more is known.
 """
 
 from __future__ import annotations
@@ -28,7 +26,6 @@ class Arguments:
         self._key = key
         self._opening: str | None = None  # the first character, with which any repeat begins
         self._held: list[str] = []  # fragments that may be a repeat
-        self._placeholder = False  # whether "{}" is all that has come
         self._cumulative = False  # whether the server is known to send all the text so far in each fragment
         self._unread: list[str] = []  # what has been written since whole() last looked
         # What whole() has learnt from the text before that:
@@ -39,7 +36,7 @@ class Arguments:
 
     def add(self, fragment: str) -> None:
         if self._opening is None:
-            self._add_first(fragment)
+            self.write(fragment)
         elif self._held or fragment[:1] == self._opening:
             self._add_possible_repeat(fragment)
         else:
@@ -50,22 +47,18 @@ class Arguments:
         """Add text that is known to follow what was written. It stands in for whatever was held back."""
         if text:
             self._opening = self._opening or text[0]
-            self._held, self._placeholder = [], False
+            self._held = []
             self._unread.append(text)
             self._writer.arguments(self._key, text)
 
     def flush(self) -> None:
         """No more will come, so write what was held back, unless it only repeats whole arguments."""
-        if self._placeholder:
-            self.write("{}")
         held, self._held = "".join(self._held), []
         if held and not self.repeated_by(held):
             self.write(held)
 
     def whole(self) -> dict[str, object] | None:
-        """The arguments so far, if they are a whole object."""
-        if self._placeholder:
-            return {}
+        """The arguments that were written, if they are a whole object."""
         text, self._unread = "".join(self._unread), []
         self._length += len(text)
         unescaped = (self._backslash + text).replace("\\\\", "").replace('\\"', "")
@@ -81,12 +74,6 @@ class Arguments:
         """Whether the arguments are whole, and ``text`` tells them again, in any spacing."""
         value = self.whole()
         return value is not None and _object(text) == value
-
-    def _add_first(self, fragment: str) -> None:
-        if fragment == "{}":
-            self._placeholder = True
-        elif fragment:
-            self.write(fragment if not self._placeholder or fragment.startswith("{") else "{}" + fragment)
 
     def _add_possible_repeat(self, fragment: str) -> None:
         if not fragment:
