@@ -6,7 +6,7 @@ run would cost the client more than all the rest of a delta.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import anyio
@@ -15,7 +15,7 @@ import msgspec
 from coredis.retry import NoRetryPolicy
 
 from ..core import OwnedTask
-from ._log import PAGE, Chunk
+from ._log import Chunk, Page
 
 _PATIENCE = 5  # seconds
 _ORPHAN_LIFE = 7 * 24 * 3600  # Logs are deleted with their records. This is for one whose record went some other way.
@@ -38,7 +38,7 @@ return cmsgpack.pack(refused)
 _READ = """
 local chunks = {}
 for _, start in ipairs(cmsgpack.unpack(ARGV[1])) do
-    local page = redis.call('XRANGE', 'anyio_events:log:' .. start[1], start[2] .. '-0', '+', 'COUNT', ARGV[2])
+    local page = redis.call('XRANGE', 'anyio_events:log:' .. start[1], start[2] .. '-0', '+', 'COUNT', start[3])
     for index, entry in ipairs(page) do chunks[#chunks + 1] = {start[1], start[2] + index - 1, entry[2][2]} end
 end
 return cmsgpack.pack(chunks)
@@ -86,25 +86,24 @@ class BrokerLog:
         rows = [(run_id, number, data.decode()) for run_id, number, data in chunks]
         return set(await self._call(_APPEND, rows, self._life))
 
-    async def read(self, starts: Mapping[str, Sequence[int]]) -> list[Chunk]:
-        wanted = [(run_id, number) for run_id, numbers in starts.items() for number in numbers]
-        found = await self._call(_READ, wanted, PAGE)
+    async def read(self, pages: Sequence[Page]) -> list[Chunk]:
+        found = await self._call(_READ, pages)
         return sorted(Chunk(run_id, number, events.encode()) for run_id, number, events in found)
 
     async def delete(self, run_ids: Sequence[str]) -> None:
-        await self._call(_DELETE, run_ids, 0)
+        await self._call(_DELETE, run_ids)
 
     async def check(self) -> None:
-        await self._call(_READ, [], 0)
+        await self._call(_READ, [])
 
-    async def _call(self, script: str, rows: Sequence[object], option: int) -> Any:
+    async def _call(self, script: str, rows: Sequence[object], *options: int) -> Any:
         if self._closed:
             raise OSError("the connection to the broker is closed")
         client = self._client = self._client or _Client(self._url)
         try:
             with anyio.fail_after(_PATIENCE):
                 await client.ready.wait()
-                answer = await client.redis.eval(script, [], [msgspec.msgpack.encode(rows), option])
+                answer = await client.redis.eval(script, [], [msgspec.msgpack.encode(rows), *options])
         except Exception as error:  # Its own errors are not all that a client raises when its connection breaks.
             await self._retire(client)
             raise OSError(f"the broker failed: {str(error) or type(error).__name__}") from None

@@ -101,7 +101,7 @@ class Chat:
         Raises:
             UnknownMessageError: There is no such message on the current branch.
         """
-        return await self._start(partial(plan_regeneration, message_id=message_id), None, meta, agent)
+        return await self._start(partial(plan_regeneration, message_id=plain_json(message_id)), None, meta, agent)
 
     async def answer(
         self,

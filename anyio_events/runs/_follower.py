@@ -21,7 +21,7 @@ from anyio.lowlevel import checkpoint
 
 from ..forms import Forms
 from ._ending import closing_lines
-from ._log import GONE, PAGE, Chunk, Ending, Log
+from ._log import GONE, PAGE, Chunk, Ending, Log, Page
 from ._signal import Signal
 
 _ROOM = 256 * 1024  # bytes that may wait for one reader
@@ -58,6 +58,7 @@ class Follower:
         self._ending = ending
         self._entered = False
         self._next_chunk = 1
+        self._page_length = PAGE  # about as many chunks as there is room for, going by the size of the last
         self._chunks: deque[bytes] = deque()
         self._size = 0
         self._cut_off = False
@@ -160,6 +161,7 @@ class Follower:
         self._next_chunk += 1
         self._chunks.append(chunk.data)
         self._size += len(chunk.data)
+        self._page_length = min(PAGE, 1 + _ROOM // (1 + len(chunk.data)))
         self._wake_reader()
         return True
 
@@ -229,11 +231,9 @@ class Followers:
 
     async def poll(self, followers: list[Follower]) -> bool:
         """Read the log once for all of ``followers``. Tells whether one of them is known to be still behind."""
-        starts: dict[str, set[int]] = {}
-        for follower in followers:
-            starts.setdefault(follower._run_id, set()).add(follower._next_chunk)
+        pages = {Page(follower._run_id, follower._next_chunk, follower._page_length) for follower in followers}
         due = [(follower, follower._next_chunk) for follower in followers if follower._ending is not None]
-        chunks = await self._log.read({run_id: sorted(numbers) for run_id, numbers in starts.items()})
+        chunks = await self._log.read(list(pages))
         for chunk in chunks:
             for follower in self._by_run.get(chunk.run_id, ()):
                 follower._offer(chunk)
@@ -241,4 +241,4 @@ class Followers:
             if follower._next_chunk == needed and follower._wants_more():
                 follower._cut()  # The chunk was written before this read began, so the log has lost it.
         found = {chunk[:2] for chunk in chunks}
-        return any((run_id, start + PAGE - 1) in found for run_id, numbers in starts.items() for start in numbers)
+        return any((page.run_id, page.start + page.length - 1) in found for page in pages)

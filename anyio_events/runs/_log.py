@@ -10,18 +10,26 @@ A log is a list of *chunks*, numbered from 1. A chunk is one or more events, eac
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import attrs
 
-PAGE = 128  # the most chunks that one read gives of one run
+PAGE = 128  # the most chunks that one read asks for, of one run
 
 
 class Chunk(NamedTuple):
     run_id: str
     number: int
     data: bytes
+
+
+class Page(NamedTuple):
+    """Up to ``length`` chunks of a run, from the number ``start`` on."""
+
+    run_id: str
+    start: int
+    length: int = PAGE
 
 
 class Log(Protocol):
@@ -33,8 +41,8 @@ class Log(Protocol):
         Writing the same chunk again is accepted, so a call whose answer was lost can be repeated.
         """
 
-    async def read(self, starts: Mapping[str, Sequence[int]]) -> list[Chunk]:
-        """For each run, a page of chunks from each of some numbers on. A page is in order."""
+    async def read(self, pages: Sequence[Page]) -> list[Chunk]:
+        """The chunks of some pages, in order."""
 
     async def delete(self, run_ids: Sequence[str]) -> None:
         """Remove logs whose records are about to be removed."""

@@ -57,6 +57,28 @@ def mark_of_message(session: Session, message_id: str) -> dict[str, Any] | None:
     return None
 
 
+def end_reason(session: Session, run_id: str) -> str:
+    """How a run ended, as far as its entries tell. A call with no result was awaiting, unless the run was recovered."""
+    entries: list[Entry] = []
+    for entry in reversed(session.entries()):
+        if (mark := mark_in(entry)) is None:
+            entries.append(entry)
+        elif mark["run"] == run_id:
+            break
+        else:
+            entries.clear()
+    reason, unanswered = "aborted", 0
+    for entry in reversed(entries):
+        if entry.type == "custom" and entry.data.get("customType") == RECOVERED and entry.data["data"]["run"] == run_id:
+            return "error"
+        if isinstance(reply := entry.message, AssistantMessage):
+            reason = reply.stop_reason if reply.stop_reason in ("error", "aborted") else "done"
+            unanswered = len(reply.tool_calls)
+        elif isinstance(entry.message, ToolResultMessage):
+            unanswered -= 1
+    return "paused" if reason == "done" and unanswered > 0 else reason
+
+
 def _is_prompt(entry: Entry) -> bool:
     return isinstance(entry.message, UserMessage)
 

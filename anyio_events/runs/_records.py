@@ -75,7 +75,9 @@ class Records:
         claim |= {"started": now, "lease_until": now + lease}
         claim |= {"stop": sa.false(), "request": sa.bindparam("json", type_=sa.Text)}
         values = _session.with_only_columns(*(value.label(name) for name, value in claim.items()))
-        self._claim = connections.insert_if_new(RUNS).from_select(list(claim), values).returning(_run.id)
+        # Not RETURNING: SQLite would keep its write lock until Python had fetched the row.
+        self._claim = connections.insert_if_new(RUNS).from_select(list(claim), values)
+        self._claim = self._claim.execution_options(preserve_rowcount=True)
         self._add_session = connections.insert_if_new(SESSIONS)
         self._renew_one = RUNS.update().where(_is_held).values(lease_until=now + lease)
         self._renew = RUNS.update().where(_is_live, sa.text(f"holder IN (SELECT value FROM {ids} AS each)"))
@@ -107,10 +109,10 @@ class Records:
         values = {"run_id": run_id, "key": session["key"], "json": request}
 
         def claim(connection: sa.Connection) -> bool:
-            if connection.execute(self._claim, values).all():
+            if connection.execute(self._claim, values).rowcount > 0:
                 return True
             connection.execute(self._add_session, session)
-            return bool(connection.execute(self._claim, values).all())
+            return connection.execute(self._claim, values).rowcount > 0
 
         return await self._change_by(claim, urgent=False)
 

@@ -18,7 +18,7 @@ from ..agent import AgentEvent, MessageEndEvent, ToolExecutionEndEvent
 from ..harness import Entry, Session
 from ..llm import AssistantMessage, Message, ToolResultMessage
 from ._ending import rebuild
-from ._log import Chunk, Log
+from ._log import Chunk, Log, Page
 from ._marks import RECOVERED, mark_in
 
 
@@ -26,11 +26,11 @@ async def seal(log: Log, run_id: str) -> list[bytes]:
     """Seal a run's log, and return its chunks, up to the seal."""
     chunks: list[bytes] = []
     while not chunks or chunks[-1]:
-        if page := await log.read({run_id: [len(chunks) + 1]}):
+        if page := await log.read([Page(run_id, len(chunks) + 1)]):
             chunks += [chunk.data for chunk in page]
         elif not await log.append([Chunk(run_id, len(chunks) + 1, b"")]):
             chunks.append(b"")
-        elif not await log.read({run_id: [len(chunks) + 1]}):
+        elif not await log.read([Page(run_id, len(chunks) + 1, 1)]):
             break  # It wasn't the old worker that came first: the log itself is gone.
     return chunks
 

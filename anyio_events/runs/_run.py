@@ -37,7 +37,7 @@ class Run:
         meta: What its starter passed as ``meta``.
         live: Whether it was going on when it was looked up.
         repeated: True if :meth:`Chat.start` started nothing, since this run had already taken the message. If
-            its log has expired, it has only an ``agent_start``, and an ``agent_end`` with the reason ``done``.
+            its log has expired, it has only an ``agent_start``, and an ``agent_end`` with its reason.
     """
 
     id: str

@@ -5,7 +5,8 @@ It has a task of its own from the claim on, so a request that goes away can't le
 1. Claim the chat, read its session, and then check that the claim still holds. Whoever takes the run over from now on
    adds an entry that we have not read, and so our next write to the session fails.
 2. Plan the run, which may refuse it, and add its mark to the session.
-3. Pass each event to the log. The starter gets its answer once the session has what it sent.
+3. Pass each event to the log. Until the session has what the starter sent, it gets no answer and the events are held
+   back, so that no follower sees a prompt which is then lost.
 4. Leave the stream's block, by which time the session is saved. Wait for the log, and then end the run's record.
 
 If anything fails after step 2, the run is given up, and is recovered just as if this worker had died.
@@ -26,12 +27,11 @@ from ..harness import Session, SessionConflictError
 from ..llm import AssistantMessage, encode_json
 from ._errors import ChatBusyError, UnavailableError, store_errors
 from ._log import Ending
-from ._marks import MARK, mark_of_message
+from ._marks import MARK, end_reason, mark_of_message
 from ._run import Run
 from ._starting import AgentFactory, Opened, Plan, Planner, Repeat
 from ._worker import LocalRun, Worker, logger
 
-_EXPIRED = Ending(b'{"type":"agent_end","reason":"done"}', 0)
 _STOPPED_EARLY = "the run was stopped before it started"
 _LOOK_AGAIN = 0.02  # seconds
 
@@ -147,8 +147,7 @@ class _Running:
         with store_errors():
             if isinstance(plan, Repeat):
                 record = await worker.records.find(request.user, request.chat, plan.run_id)
-                expired = Run(plan.run_id, plan.reply_id, request.meta, False, worker.followers, True, _EXPIRED)
-                self.answer = worker.run_of(record, repeated=True) if record else expired
+                self.answer = worker.run_of(record, repeated=True) if record else await self._expired(plan, session)
             elif plan is not None:
                 prompt = {} if request.message_id is None else {"message": request.message_id}
                 await session.append_custom(MARK, {"run": run_id, "reply": plan.reply_id, **prompt})
@@ -156,25 +155,38 @@ class _Running:
                     return plan
         return None
 
+    async def _expired(self, repeat: Repeat, session: Session) -> Run:
+        """A run whose record is gone. All that can be followed of it is its ending."""
+        await session.load_history()
+        ending = Ending(encode_json({"type": "agent_end", "reason": end_reason(session, repeat.run_id)}), 0)
+        return Run(repeat.run_id, repeat.reply_id, self._request.meta, False, self._worker.followers, True, ending)
+
     async def _relay(self, events: EventStream[Any, Any], session: Session) -> bytes | None:
         """Run the agent, and log all its events but the terminal one, which is returned."""
         outbox, form_of = self.local.outbox, self._worker.followers.new_forms().of
-        terminal, unanswered = None, True
+        terminal = None
+        held: list[bytes] | None = []
         async with events:
             self.local.on_stop = events.abort
             if self.local.stopped:
                 events.abort()
             async for event in events:
-                if unanswered and self._is_stored(event, session):
-                    unanswered = False
+                if held is not None and self._is_stored(event, session):
+                    for line in held:
+                        outbox.put(line)
+                    held = None
                     self.answered.set()
                 if (form := form_of(event)) is None:
                     continue
                 if type(event) is AgentEndEvent:
                     terminal = encode_json(form)
                     self._note_end(event)
+                elif held is not None:
+                    held.append(encode_json(form))
                 elif outbox.put(encode_json(form)):
                     await outbox.flush()
+        for line in held or ():  # It ended in order, with nothing to store.
+            outbox.put(line)
         return terminal
 
     def _note_end(self, end: AgentEndEvent) -> None:

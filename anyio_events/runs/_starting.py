@@ -10,17 +10,21 @@ import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeAlias
 
+import anyio
 import attrs
+from anyio.lowlevel import checkpoint_if_cancelled
 
 from ..agent import Decision
 from ..core import EventStream, call_hook
 from ..harness import AgentHarness, Entry, Session
 from ..llm import UserMessage
-from ._errors import NotAwaitingError, UnknownMessageError, store_errors
+from ._errors import NotAwaitingError, UnavailableError, UnknownMessageError, store_errors
 from ._marks import ChatMessage, chat_messages, latest_mark, mark_of_message
 
 AgentFactory: TypeAlias = Callable[[Session, str], AgentHarness | Awaitable[AgentHarness]]
 """Makes the agent for one run, from the chat's session and the user. It may be async."""
+
+_FACTORY_PATIENCE = 60  # seconds. The chat is locked meanwhile, and no client can see a run to stop.
 
 
 @attrs.frozen
@@ -48,17 +52,31 @@ class Opened:
     factory: AgentFactory
 
     async def harness(self) -> AgentHarness:
-        harness = await call_hook(self.factory, self.session, self.user)
+        with anyio.move_on_after(_FACTORY_PATIENCE) as limit:
+            try:
+                harness = await call_hook(self.factory, self.session, self.user)
+            except anyio.get_cancelled_exc_class() as error:
+                await checkpoint_if_cancelled()
+                # It awaited a cancelled future of asyncio. Passing that on would cancel all of this worker's tasks.
+                raise RuntimeError("the agent function was cancelled from within") from error
+        if limit.cancelled_caught:
+            raise UnavailableError(f"the agent function did not return within {_FACTORY_PATIENCE} seconds")
         if not isinstance(harness, AgentHarness):
             raise TypeError(f"the agent function must return an AgentHarness, not {type(harness).__name__}")
         if harness.session is not self.session:
             raise ValueError("the agent function must use the session that it is given: AgentHarness(session=session)")
         return harness
 
-    async def messages(self) -> list[tuple[Entry, ChatMessage]]:
+    async def branches(self) -> list[list[tuple[Entry, ChatMessage]]]:
+        """The messages of each branch that a request may refer to.
+
+        The first is the current one. The second is that of the newest message, which is usually the same. But an edit
+        or a regeneration that failed after its move has left that branch, and trying again must still find it.
+        """
         with store_errors():
             await self.session.load_history()
-        return list(chat_messages(self.session.branch()))
+        ends = [None, *(entry.id for entry in self.session.entries("message")[-1:])]
+        return [list(chat_messages(self.session.branch(end))) for end in ends]
 
     async def branch_off(self, entry_id: str | None, prompt: UserMessage | None) -> Plan:
         harness = await self.harness()
@@ -77,22 +95,25 @@ async def plan_prompt(chat: Opened, prompt: UserMessage, message_id: str, replac
         return repeat
     if replaces is None:
         return Plan((await chat.harness()).stream(prompt))
-    prompts = [(entry, each) for entry, each in await chat.messages() if isinstance(each.message, UserMessage)]
+    branches = await chat.branches()
+    prompts = [each for _, each in branches[0] if isinstance(each.message, UserMessage)]
     # An edit may keep its message's id. It is then a repeat only if the chat already ends with just this prompt.
-    if repeat and prompts and (prompts[-1][1].id, prompts[-1][1].message) == (message_id, prompt):
+    if repeat and prompts and (prompts[-1].id, prompts[-1].message) == (message_id, prompt):
         return repeat
-    for entry, each in reversed(prompts):
-        if each.id == replaces:
-            return await chat.branch_off(entry.parent_id, prompt)
+    for branch in branches:
+        for entry, each in reversed(branch):
+            if each.id == replaces and isinstance(each.message, UserMessage):
+                return await chat.branch_off(entry.parent_id, prompt)
     raise UnknownMessageError("the message to replace is not one of the user's in this chat")
 
 
 async def plan_regeneration(chat: Opened, message_id: str | None) -> Plan:
-    found = message_id is None
-    for entry, each in reversed(await chat.messages()):
-        found = found or each.id == message_id
-        if found and isinstance(each.message, UserMessage):
-            return await chat.branch_off(entry.id, None)
+    for branch in await chat.branches():
+        found = message_id is None
+        for entry, each in reversed(branch):
+            found = found or each.id == message_id
+            if found and isinstance(each.message, UserMessage):
+                return await chat.branch_off(entry.id, None)
     raise UnknownMessageError("the message to regenerate is not in this chat")
 
 

@@ -141,7 +141,8 @@ class Worker:
 
     async def _poll(self) -> None:
         def written_here(run_id: str) -> int | None:
-            return run.outbox.chunks if (run := self.runs.get(run_id)) else None
+            run = self.runs.get(run_id)  # If it has broken off, another worker may have sealed its log.
+            return None if run is None or run.outbox.broken else run.outbox.chunks
 
         while True:
             while not (wanting := self.followers.wanting(written_here)):

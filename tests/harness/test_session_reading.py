@@ -106,6 +106,28 @@ async def test_a_text_is_checked_on_opening(path, message):
         assert getattr(block, block.type) == meant
 
 
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "image", "data": 5, "mimeType": "image/png"},
+        {"type": "text", "text": "", "file": {"mimeType": "application/pdf"}},
+        {"type": "text", "text": "", "file": {"mimeType": "application/pdf", "data": "*"}},
+        {"type": "text", "text": "", "file": {"mimeType": "application/pdf", "url": "a.pdf"}},
+    ],
+)
+async def test_a_file_is_checked_on_opening(path, block):
+    path.write_bytes(HEADER + line_of(said("a", None) | {"message": {"role": "user", "content": [block]}}))
+    with pytest.raises(SessionError, match="line 2 is damaged"):
+        await Session.read(path)
+
+
+async def test_a_message_is_built_once(path):
+    path.write_bytes(HEADER + line_of(said("a", None)))
+    one, two = await Session.read(path), await Session.read(path)
+    assert one.messages()[0] is one.entry("a").message
+    assert one.entries() == two.entries()
+
+
 @pytest.mark.parametrize("last", [line_of(said("d", "c")), b"junk\n"], ids=["repeated id", "junk"])
 async def test_of_two_damaged_lines_the_first_is_named(path, last):
     entries = said("a", None), said("d", "a"), said("c", "b")

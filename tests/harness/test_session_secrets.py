@@ -40,10 +40,23 @@ async def test_a_session_holds_no_address_or_secret(path):
         ),
         (
             "could not connect to a.corp:443: not valid for 'a.corp'",
-            "could not connect to [address]: not valid for [address]",
+            "could not connect to [address]: not valid for '[address]'",
         ),
         ("HTTP 302: redirected to https://a.corp/v2; keys", "HTTP 302: redirected to [address]; keys"),
-        ("go to https://example.com/billing, 'now'", "go to https://example.com/billing, 'now'"),
+        ("go to https://example.com/billing, 'now'", "go to [address], 'now'"),
+        ("connect to llm:443: not valid for 'llm'", "connect to [address]: not valid for '[address]'"),
+        ("<pre>Cannot POST /team-a/v1/responses</pre>", "<pre>Cannot POST [address]</pre>"),
+        ("no route for gateway.acme.internal.", "no route for [address]."),
+        ("upstream 10.0.0.7 (eu.acme.de/v1) or localhost", "upstream [address] ([address]) or [address]"),
+        (r'{"url":"http:\/\/llm\/v1","at":"http%3A%2F%2Fllm%2Fv1"}', '{"url":"[address]","at":"[address]"}'),
+        ("host=127.0.0.1:8000/v1?x=1, again", "host=[address], again"),
+        *[
+            (text, text)
+            for text in (
+                "messages.0.content.1.tool_use.id: gemini-2.5-pro and openai/gpt-5 take no image/png or a.pdf",
+                'resets at 12:30, 12:30:59 or 2026-01-01T12:30:00Z: {"code":429}; 1.5 s, 3/4/5',
+            )
+        ],
     ],
 )
 async def test_a_stored_error_names_no_server(path, error, stored):

@@ -1,5 +1,6 @@
 """Starting, following, stopping and reading, across two workers."""
 
+import asyncio
 import os
 from contextlib import suppress
 
@@ -10,6 +11,7 @@ from anyio_events import FileContent, UserMessage
 from anyio_events.agent import Answer, Approve, Deny, external_tool, tool
 from anyio_events.harness import AgentHarness
 from anyio_events.runs import ChatBusyError, NotAwaitingError, Runs, UnavailableError, UnknownMessageError
+from anyio_events.runs._log import Page
 from anyio_events.testing import ScriptedReply
 from tests.runs.support import Speaker, agent_of, call, ending, follow, read_until, rest_of, said, text_of
 
@@ -162,7 +164,7 @@ async def test_deleting_stops_the_run_and_removes_its_log(stores):
             seen = await read_until(events, "Secret")
             assert await there.chat("ada", "c").delete()
             assert ending(seen + await rest_of(events)) in ("aborted", "error")
-        assert await there._worker.log.read({run.id: [1]}) == []
+        assert await there._worker.log.read([Page(run.id, 1)]) == []
         late = await follow(run)
         assert (ending(late), text_of(late), await there.chats("ada")) == ("error", "", [])
         assert text_of(await follow(await there.chat("ada", "c").start("Hi", message_id="m"))) == "New"
@@ -175,9 +177,25 @@ async def test_logs_expire_but_a_message_still_runs_once(stores):
         with anyio.fail_after(60):
             while await runs._worker.records.of_chat("ada", "c"):
                 await anyio.sleep(0.05)
-        assert (await chat.latest_run(), await runs._worker.log.read({run.id: [1]})) == (None, [])
+        assert (await chat.latest_run(), await runs._worker.log.read([Page(run.id, 1)])) == (None, [])
         again = await chat.start("Hi", message_id="m")
         assert (again.repeated, ending(await follow(again)), await said(chat)) == (True, "done", ["Hi", "One"])
+
+
+async def test_a_repeat_ends_as_its_expired_run_did(tmp_path):
+    replies = ScriptedReply("So far", failure="auth"), call("locate"), ScriptedReply("So far", hang=True), "Fine"
+    agent = agent_of(*replies, tools=[external_tool("locate", "Where?", {"type": "object"})])
+    reasons = ["error", "paused", "aborted", "done"]
+    async with Runs(agent, database=f"sqlite:///{tmp_path}/chats.db") as runs:
+        chat = runs.chat("ada", "c")
+        for reason in reasons:
+            async with (run := await chat.start("Hi", message_id=reason)).follow() as events:
+                if reason == "aborted":
+                    await read_until(events, "So far")
+                    await chat.stop()
+            assert ending(await follow(run)) == reason
+        await runs._worker.records.remove(await runs._worker.records.of_chat("ada", "c"))
+        assert [ending(await follow(await chat.start("Hi", message_id=each))) for each in reasons] == reasons
 
 
 async def test_a_slow_follower_neither_slows_the_run_nor_grows(stores):
@@ -228,6 +246,40 @@ async def test_a_failing_agent_function_changes_nothing(stores):
             await chat.start("Hi", message_id="m", agent=lambda *_: AgentHarness(Speaker()))
         assert (await chat.latest_run(), await runs.chats("ada")) == (None, [])
         assert text_of(await follow(await chat.start("Hi", message_id="m"))) == "One"
+
+
+async def test_an_agent_function_that_hangs_frees_the_chat(tmp_path, monkeypatch):
+    entered = anyio.Event()
+
+    async def hang(session, user):
+        entered.set()
+        await anyio.sleep_forever()
+
+    async def refused(why):
+        with pytest.raises(UnavailableError, match=why):
+            await chat.start("Hi", message_id="m", agent=hang)
+
+    async with Runs(agent_of("One"), database=f"sqlite:///{tmp_path}/chats.db") as runs:
+        chat = runs.chat("ada", "c")
+        async with anyio.create_task_group() as group:
+            group.start_soon(refused, "stopped before")
+            await entered.wait()
+            assert await chat.stop()
+        monkeypatch.setattr("anyio_events.runs._starting._FACTORY_PATIENCE", 0.01)
+        await refused("did not return")
+        assert text_of(await follow(await chat.start("Hi", message_id="m"))) == "One"
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_cancelled_future_in_the_agent_function_fails_only_its_run(tmp_path, anyio_backend):
+    def cancelled(session, user):
+        (future := asyncio.Future()).cancel()
+        return future
+
+    async with Runs(agent_of("One"), database=f"sqlite:///{tmp_path}/chats.db") as runs:
+        with pytest.raises(RuntimeError, match="cancelled from within"):
+            await runs.chat("ada", "c").start("Hi", agent=cancelled)
+        assert text_of(await follow(await runs.chat("ada", "c").start("Hi"))) == "One"
 
 
 async def test_why_a_reply_failed_is_logged_and_not_sent(stores, caplog):

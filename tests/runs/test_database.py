@@ -1,9 +1,12 @@
 """Sessions in a database behave as those in a file."""
 
 import json
+import sqlite3
 import subprocess
 import sys
 import tracemalloc
+from contextlib import closing
+from pathlib import Path
 
 import anyio
 import pytest
@@ -155,6 +158,41 @@ async def test_sqlite_is_private_or_in_memory(tmp_path):
             await session.append_message("1")
             assert texts(await Session.read(database.session("s"))) == ["1"]
             assert {each.stat().st_mode & 0o777 for each in (tmp_path / "new").iterdir()} == {0o600}
+
+
+async def test_an_empty_file_or_a_links_target_is_made_private(tmp_path):
+    (tmp_path / "empty.db").touch(0o644)
+    (tmp_path / "link.db").symlink_to(tmp_path / "target.db")
+    async with sql.Database(f"sqlite:///{tmp_path}/empty.db"), sql.Database(f"sqlite:///{tmp_path}/link.db"):
+        assert {each.stat().st_mode & 0o777 for each in tmp_path.iterdir()} == {0o600}
+
+
+async def test_sqlite_syncs_a_message_with_its_lock_free(tmp_path, monkeypatch):
+    counts = []
+
+    def fsync(file):
+        with closing(sqlite3.connect(tmp_path / "chats.db", timeout=0)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            counts.append((Path(file.name).name, *other.execute("SELECT count(*) FROM anyio_events_entries")))
+
+    async with sql.Database(f"sqlite:///{tmp_path}/chats.db") as database, Session.open(database.session("s")) as one:
+        monkeypatch.setattr("os.fsync", fsync)
+        await one.append_message("1")
+    assert counts == [("chats.db-wal", (2,))]
+
+
+async def test_sqlite_opens_and_reads_while_its_writers_wait(tmp_path):
+    url = f"sqlite:///{tmp_path}/chats.db"
+    async with sql.Database(url) as database, Session.open(database.session("s")) as session:
+        await session.append_message("1")
+    with closing(sqlite3.connect(tmp_path / "chats.db")) as frozen:
+        frozen.execute("BEGIN IMMEDIATE")
+        async with sql.Database(url) as database, anyio.create_task_group() as group:
+            for name in "abcdefghijkl":
+                group.start_soon(database.delete, name)
+            for _ in range(20):
+                assert texts(await Session.read(database.session("s"))) == ["1"]
+            frozen.rollback()
 
 
 async def test_a_store_of_ones_own_needs_two_methods():

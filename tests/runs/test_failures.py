@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager
+from functools import partial
 
 import anyio
 import pytest
@@ -215,8 +216,50 @@ async def test_a_prompt_that_was_not_stored_is_not_acknowledged(stores):
         chat = runs.chat("ada", "c")
         with pytest.raises(UnavailableError, match="No space"):
             await chat.start("Hi", message_id="m", agent=agent)
+        lost = await follow(await chat.latest_run())
+        assert (ending(lost), any(b'"Hi"' in each.json for each in lost)) == ("error", False)
         run = await chat.start("Hi", message_id="m")
         assert (run.repeated, text_of(await follow(run)), await said(chat)) == (False, "One", ["Hi", "One"])
+
+
+async def test_an_edit_or_a_regeneration_that_failed_can_be_tried_again(tmp_path):
+    def failing(session, user):
+        session.append_custom = full_disk
+        return agent_of("Never")(session, user)
+
+    async with Runs(agent_of(*"ABC"), database=f"sqlite:///{tmp_path}/chats.db") as runs:
+        chat = runs.chat("ada", "c")
+        await follow(first := await chat.start("1", message_id="m1"))
+        regenerate, edit = partial(chat.regenerate, first.reply_id), partial(chat.start, "1!", replaces="m1")
+        for request, expected in (regenerate, ["1", "B"]), (edit, ["1!", "C"]):
+            with pytest.raises(UnavailableError):
+                await request(agent=failing)
+            await follow(await request())
+            assert await said(chat) == expected
+
+
+async def test_a_follower_ends_while_its_workers_lost_run_is_stuck(stores):
+    release = anyio.Event()
+
+    @tool
+    async def stuck() -> str:
+        with anyio.CancelScope(shield=True):
+            await release.wait()
+        return "Late"
+
+    agent = agent_of(call("stuck"), tools=[stuck])
+    async with Runs(agent, **stores, lease=0.3) as frozen:
+        frozen._worker.lease = 600
+        async with (await frozen.chat("ada", "c").start("Hi")).follow() as events:
+            seen = [await anext(events)]
+            while seen[-1].data["type"] != "tool_execution_start":
+                seen.append(await anext(events))
+            frozen._worker.records.renew = lambda _: anyio.sleep(0)
+            try:
+                async with Runs(agent, **stores):
+                    assert ending(seen + await rest_of(events)) == "error"
+            finally:
+                release.set()
 
 
 async def test_a_short_failure_goes_unnoticed(postgres_server):

@@ -1,7 +1,7 @@
 """A conversation as a tree of entries, and the places where it is kept."""
 
 from ._choices import StoredModel
-from ._entries import Entry, parse_line
+from ._entries import Entry, without_files
 from ._session import Session
 from ._store import Outline, SessionConflictError, SessionError, SessionLockedError, SessionStore
 from ._stored_messages import as_sent
@@ -16,5 +16,5 @@ __all__ = [
     "SessionStore",
     "StoredModel",
     "as_sent",
-    "parse_line",
+    "without_files",
 ]

@@ -12,12 +12,13 @@ from typing import Annotated, Any, Literal
 import attrs
 import msgspec
 
-from ...llm import Message, SystemMessage, encode_json, from_json
+from ...llm import Message, MessageForm, SystemMessage, encode_json, from_json
 from ._large_lines import LARGE, parse_with_files
 from ._store import SessionError
 from ._stored_messages import load_message
 
 _VERSION = 3
+_NOT_BUILT = ...  # in place of a message whose line has been checked, until someone asks for it
 _Id = Annotated[str, msgspec.Meta(min_length=1)]
 _ROLES = {"compaction": "compactionSummary", "branch_summary": "branchSummary", "custom_message": "custom"}
 
@@ -33,7 +34,7 @@ class Envelope(msgspec.Struct, rename="camel", gc=False):
 
 class _MessageLine(Envelope):
     type: Literal["message"]
-    message: msgspec.Raw
+    message: MessageForm
 
 
 class Move(Envelope):
@@ -108,7 +109,7 @@ class Entry:
     type: str
     id: str
     parent_id: str | None
-    _message: Any = attrs.field(default=None, hash=False)
+    _message: Any = attrs.field(default=None, eq=False, repr=False)
     _line: bytes | None = attrs.field(default=None, repr=False)
 
     @property
@@ -121,6 +122,8 @@ class Entry:
         """What it adds to the history, or None. A stored message that isn't meant for a model is a ``dict``."""
         if self._line is None:
             raise self._not_loaded()
+        if self._message is _NOT_BUILT:
+            object.__setattr__(self, "_message", _decode_message_line(self._line).message.load())
         return self._message
 
     @property
@@ -154,6 +157,11 @@ def parse_line(line: bytes) -> dict[str, Any]:
         return _decode_object(encode_json(json.loads(line.decode())))
 
 
+def without_files(line: bytes) -> bytes:
+    """The same entry, in JSON that msgspec takes, with its message's large files empty."""
+    return encode_json(parse_with_files(line, parse_line, empty=True))
+
+
 def checked_header(line: bytes) -> dict[str, Any]:
     """Raises ``ValueError``."""
     header = parse_line(line)
@@ -169,12 +177,13 @@ def read_entry(line: bytes, *, check_files: bool = True) -> tuple[Entry, Envelop
 
     Without ``check_files``, the large files of its message are empty, and cost nothing.
     """
-    if len(line) < LARGE:
-        try:  # Nearly every line is a message for the model, which the codec can read without making a dict first.
-            line.decode()  # The codec doesn't look at the bytes of fields that it skips.
+    # Nearly every line is a message that is sound if it has the right shape, so building it can wait. Only building
+    # checks the data of an image or a file, and each of those has a MIME type.
+    if len(line) < LARGE and b"mimeType" not in line:
+        try:
+            line.decode()  # The decoder doesn't look at the bytes of fields that it skips.
             plain = _decode_message_line(line)
-            message = from_json(bytes(plain.message), Message)
-            return Entry(plain.type, plain.id, plain.parent_id or None, message, line), plain
+            return Entry(plain.type, plain.id, plain.parent_id or None, _NOT_BUILT, line), plain
         except ValueError:
             pass
     data = parse_line(line) if len(line) < LARGE else parse_with_files(line, parse_line, empty=not check_files)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ._entries import has_more_json, parse_line
-from ._large_lines import LARGE
+from ._large_lines import LARGE, stripped
 from ._store import SessionConflictError, SessionError, SessionLockedError, SessionStore
 
 _PRIVATE = 0o600
@@ -70,7 +70,7 @@ class FileStore(SessionStore):
                 self._torn = saved
                 return
             has_header = has_header or not line.isspace()
-            line = saved = line.rstrip()  # so that a large line is not held twice
+            line = saved = stripped(line)  # so that a large line is not held twice
             yield line
             if not self._ends_in_newline:
                 return  # anything more is the rest of this line, from a writer that is in the middle of it

@@ -1,12 +1,31 @@
-"""Parses a line that holds large files without making text of them, which would be one more copy of each. No I/O."""
+"""Lines that hold large files. No I/O.
+
+Such a file is never made into text, which would be one more copy of it. It is copied a slice at a time, since no other
+thread runs during a copy, and that includes the event loop's.
+"""
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable
 from typing import Any
 
 LARGE = 1024 * 1024  # bytes
 _KEY = b'"data":"'  # Inside a string the quotes would be escaped, so this is always the start of a value.
+
+
+def stripped(line: bytes) -> bytes:
+    """``line.rstrip()``."""
+    if len(line) < LARGE or not (tail := line[-LARGE:].rstrip()):
+        return line.rstrip()
+    return _copy(line, 0, len(line) - LARGE + len(tail))
+
+
+def _copy(data: bytes, start: int, end: int) -> bytes:
+    part, copy = memoryview(data)[start:end], io.BytesIO()
+    for at in range(0, len(part), LARGE):
+        copy.write(part[at : at + LARGE])
+    return copy.getvalue()
 
 
 def parse_with_files(line: bytes, parse: Callable[[bytes], dict[str, Any]], *, empty: bool) -> dict[str, Any]:
@@ -19,7 +38,7 @@ def parse_with_files(line: bytes, parse: Callable[[bytes], dict[str, Any]], *, e
     done = end = 0
     while (key := line.find(_KEY, end)) >= 0 and (end := line.find(b'"', start := key + len(_KEY))) >= 0:
         if end - start >= LARGE and line.find(b"\\", start, end) < 0:
-            files[f"\0{start}"] = b"" if empty else line[start:end]
+            files[f"\0{start}"] = b"" if empty else _copy(line, start, end)
             rest += [line[done:start], b"\\u0000%d" % start]
             done = end
     if not files:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import attrs
 import msgspec
 
 from ...llm import AssistantMessage, Message, Usage, UserMessage, from_json, json_form, plain_json
+from ._addresses import without_addresses
 
 _MODEL_ROLES = ("user", "assistant", "toolResult", "system")
 # How pi words these roles for a model is part of its format: a session must mean the same in both programs.
@@ -20,8 +20,6 @@ _SUMMARIES = {
     "\n\n<summary>\n{}</summary>",
 }
 _KNOWN_ROLES = {*_MODEL_ROLES, *_SUMMARIES, "custom", "bashExecution"}
-# How our own errors name a server or a proxy. A link in a vendor's explanation is no address of the user's, and stays.
-_ADDRESS = re.compile(r"\b(?:to|proxy|through) (?:(?P<host>\[[\w:.]+\]|[\w.-]+):\d+\b|(?<=redirected to )[^\s;]+)")
 
 
 class _Shell(msgspec.Struct, rename="camel"):
@@ -80,7 +78,10 @@ def as_sent(message: Any) -> Message | None:
 def message_form(message: object) -> object:
     """What to store for ``message``, which may be of the application's own type."""
     if isinstance(message, AssistantMessage) and message.error_message:
-        return json_form(attrs.evolve(message, error_message=_without_addresses(message.error_message)))
+        # What was wrong with the model's output is about its own words, and it is told that at the next request.
+        about_output = message.failure is not None and message.failure.kind == "invalid_output"
+        if not about_output:
+            message = attrs.evolve(message, error_message=without_addresses(message.error_message))
     if isinstance(message, Message):
         return json_form(message)
     data = _fields(message)
@@ -95,13 +96,6 @@ def message_form(message: object) -> object:
         return {**data, "role": role}
     # Under one of pi's roles, it would be read back as something else, or as damage.
     return {**data, "role": type(message).__name__} if role is None else {"role": type(message).__name__, "value": data}
-
-
-def _without_addresses(error: str) -> str:
-    hosts = {found["host"] for found in _ADDRESS.finditer(error) if found["host"]}
-    error = _ADDRESS.sub(lambda found: f"{found[0].partition(' ')[0]} [address]", error)
-    # A failed TLS handshake names the host again, in quotes.
-    return re.sub(r"'([\w.-]+)'", lambda quoted: "[address]" if quoted[1] in hosts else quoted[0], error)
 
 
 def _fields(message: object) -> dict[str, Any]:

@@ -48,6 +48,14 @@ class Tree:
         if entry.id in self._indexes:
             raise ValueError(f"the id {entry.id!r} is already taken")
         index, parent = len(self.entries), self._earlier(entry.parent_id)
+        if entry.type != "message":
+            self._apply(index, fields)
+        # In this order, a reader in another thread finds nothing half added.
+        self._parents.append(parent)
+        self.entries.append(entry)
+        self._indexes[entry.id] = index
+
+    def _apply(self, index: int, fields: Envelope | None) -> None:
         if isinstance(fields, Move):
             self._moves[index] = self._earlier(fields.target_id)
         elif isinstance(fields, Naming):
@@ -56,10 +64,6 @@ class Tree:
             self.labels[fields.target_id] = label
         elif isinstance(fields, Label):
             self.labels.pop(fields.target_id, None)
-        # In this order, a reader in another thread finds nothing half added.
-        self._parents.append(parent)
-        self.entries.append(entry)
-        self._indexes[entry.id] = index
 
     def _earlier(self, entry_id: str | None) -> int:
         if (index := self._indexes.get(entry_id or None)) is None:

@@ -11,12 +11,9 @@ Rules:
 
 from __future__ import annotations
 
-import sqlite3
 import threading
-import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 import anyio
@@ -24,10 +21,13 @@ import sqlalchemy as sa
 from anyio import to_thread
 from sqlalchemy.dialects import postgresql, sqlite
 
+from . import _sqlite
+
 T = TypeVar("T")
 
 _ORDINARY, _URGENT = 6, 3  # connections
 _PATIENCE = 10  # seconds, to connect or to get a lock
+_QUEUE_PATIENCE = 30  # seconds, to wait behind this process's other calls
 _POSTGRES_DEFAULTS = {"connect_timeout": _PATIENCE, "keepalives_idle": _PATIENCE, "tcp_user_timeout": 20_000}
 
 
@@ -56,7 +56,7 @@ class Connections:
         self.is_sqlite = parsed.get_backend_name() == "sqlite"
         self._in_memory = self.is_sqlite and parsed.database in (None, "", ":memory:")
         self._ordinary = threading.Semaphore(_ORDINARY)
-        self._sqlite_writer = threading.Lock()  # SQLite's own waiting is by sleeping, and far slower
+        self._ordinary_writer, self._writer = threading.Semaphore(), threading.Semaphore()
         self.closed = False
 
         options: dict[str, Any] = {"pool_size": _ORDINARY + _URGENT, "max_overflow": 0, "pool_timeout": _PATIENCE}
@@ -71,39 +71,42 @@ class Connections:
                 options["connect_args"] = {k: v for k, v in _POSTGRES_DEFAULTS.items() if k not in parsed.query}
         self._engine = sa.create_engine(parsed, isolation_level="AUTOCOMMIT", hide_parameters=True, **options)
         if self.is_sqlite:
-            sa.event.listen(self._engine, "do_connect", self._create_file)
-            sa.event.listen(self._engine, "connect", _set_up_sqlite)
+            sa.event.listen(self._engine, "do_connect", _sqlite.create_file)
+            sa.event.listen(self._engine, "connect", _sqlite.set_up)
 
     def __str__(self) -> str:
         return f"the {self._url.get_backend_name()} database {self._url.database or ':memory:'}"
-
-    def _create_file(self, _dialect: object, _record: object, arguments: list[Any], options: dict[str, Any]) -> None:
-        """Make it private. SQLite gives its other two files the same mode."""
-        if not (self._in_memory or options.get("uri") or (path := Path(arguments[0])).exists()):
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            with suppress(FileExistsError):  # Closing a file that SQLite has open would drop this process's locks.
-                path.touch(0o600, exist_ok=False)
 
     @contextmanager
     def connect(self, *, writes: bool = False, urgent: bool = False, synced: bool = False) -> Iterator[sa.Connection]:
         """Lend a connection. Only with ``synced`` is SQLite's commit sure to survive a power cut as well as a crash."""
         try:
             with ExitStack() as stack:
-                if not urgent:
-                    stack.enter_context(self._ordinary)
-                if self._in_memory or (writes and self.is_sqlite):
-                    stack.enter_context(self._sqlite_writer)
+                for turn in self._turns(writes, urgent):
+                    if not turn.acquire(timeout=_QUEUE_PATIENCE):
+                        raise OSError(f"{self} failed: it has not answered earlier calls")
+                    stack.callback(turn.release)
                 stack.callback(self._close_if_late)
                 connection = stack.enter_context(self._engine.connect())
-                if writes and self.is_sqlite and connection.info.get("synced") != synced:
-                    connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
-                    connection.info["synced"] = synced
+                file = connection.info.get("file")
                 yield connection
+            if synced and file:
+                _sqlite.sync(file)
         except sa.exc.IntegrityError:
             raise
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             reason = str(getattr(error, "orig", error)).partition("\n")[0]
             raise OSError(f"{self} failed: {reason}") from None
+
+    def _turns(self, writes: bool, urgent: bool) -> list[threading.Semaphore]:
+        """What a call waits for, in order.
+
+        SQLite takes one writer at a time, and its own waiting is by sleeping, so our writers queue here. At most one
+        ordinary writer is ahead of an urgent one, and those that wait take no connection from the readers.
+        """
+        if self._in_memory or (writes and self.is_sqlite):
+            return [self._writer] if urgent else [self._ordinary_writer, self._writer]
+        return [] if urgent else [self._ordinary]
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
@@ -130,17 +133,3 @@ class Connections:
         """A call that was abandoned may end after :meth:`close`, and its connection must not stay open."""
         if self.closed:
             self._engine.pool.dispose()
-
-
-def _set_up_sqlite(connection: sqlite3.Connection, _record: object) -> None:
-    connection.execute("PRAGMA foreign_keys = ON")
-    deadline = time.monotonic() + _PATIENCE
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL").fetchall()
-            return
-        except sqlite3.OperationalError as error:
-            # When two processes switch a new file at once, SQLite refuses one of them without waiting.
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)

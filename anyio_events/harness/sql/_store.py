@@ -13,8 +13,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from ...llm import encode_json
-from ..session import Outline, SessionConflictError, SessionStore, parse_line
+from ..session import Outline, SessionConflictError, SessionStore, without_files
 from ._connections import Connections
 from ._tables import ENTRIES, SESSIONS, as_bytes, as_text, session_row
 
@@ -96,7 +95,7 @@ class _Message(msgspec.Struct):
 
 
 class _Fields(msgspec.Struct, rename="camel"):
-    """What the columns need of a line that a session has checked. All else, such as a file, is skipped."""
+    """What the columns need of a line that a session has checked."""
 
     type: str
     id: str
@@ -106,10 +105,7 @@ class _Fields(msgspec.Struct, rename="camel"):
 
 
 def _columns(line: bytes) -> dict[str, Any]:
-    try:
-        fields = msgspec.json.decode(line, type=_Fields)
-    except msgspec.DecodeError:  # pi may write half of a surrogate pair
-        fields = msgspec.json.decode(encode_json(parse_line(line)), type=_Fields)
+    fields = msgspec.json.decode(without_files(line), type=_Fields)
     title = (fields.name or "").strip() if fields.type == "session_info" else _start_of_prompt(fields)
     return {
         "type": fields.type.replace("\0", "\ufffd"),

@@ -51,19 +51,22 @@ _CREATION_LOCK = 0x616E79696F5F6576  # PostgreSQL names an advisory lock by a nu
 
 def create_tables(connections: Connections, part: str, metadata: sa.MetaData, version: int) -> None:
     """Create a part's tables unless they exist. Workers that start together take turns."""
-    with connections.transaction() as connection:
-        if not connections.is_sqlite:
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_CREATION_LOCK)))
-        _VERSIONS.create(connection, checkfirst=True)
-        found = connection.scalar(sa.select(_VERSIONS.c.version).where(_VERSIONS.c.part == part))
-        if found is None:
-            metadata.create_all(connection)
-            connection.execute(_VERSIONS.insert().values(part=part, version=version))
-        elif found != version:
-            raise SessionError(
-                f"the tables of {part} in {connections} have version {found}, and this release reads only version "
-                f"{version}; upgrade anyio-events"
-            )
+    stored_version = sa.select(_VERSIONS.c.version).where(_VERSIONS.c.part == part)
+    with connections.connect() as connection:  # Usually they do, and then no lock is taken.
+        found = connection.scalar(stored_version) if sa.inspect(connection).has_table(_VERSIONS.name) else None
+    if found is None:
+        with connections.transaction() as connection:
+            if not connections.is_sqlite:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_CREATION_LOCK)))
+            _VERSIONS.create(connection, checkfirst=True)
+            if (found := connection.scalar(stored_version)) is None:
+                metadata.create_all(connection)
+                connection.execute(_VERSIONS.insert().values(part=part, version=version))
+    if found not in (None, version):
+        raise SessionError(
+            f"the tables of {part} in {connections} have version {found}, and this release reads only version "
+            f"{version}; upgrade anyio-events"
+        )
 
 
 def as_bytes(text: str) -> bytes:
