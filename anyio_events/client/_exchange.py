@@ -167,7 +167,9 @@ class Exchange:
         return base_url
 
     async def _send(self, outgoing: Outgoing, writer: MessageWriter, watchdog: Watchdog) -> None:
-        reply = await self._transport.http.post(outgoing.url, outgoing.headers, outgoing.parts, watchdog.feed)
+        reply = await self._transport.http.post(
+            outgoing.url, outgoing.headers, outgoing.parts, watchdog.feed_for_upload
+        )
         try:
             watchdog.feed()
             writer.set_request_id(request_id(reply.headers))
@@ -195,7 +197,11 @@ class Exchange:
         body = await read_some(reply, watchdog)
         self._error_body = body if body or reply.finished else None
         error = ReplyError.from_payload(body, status=reply.status, headers=reply.headers)
-        text = self._secrets.remove(str(error))
+        text = str(error)
+        if proxy := reply.forwarded_by:
+            self._secrets.add(url=proxy.url)
+            text = f"through {proxy}: {text}"
+        text = self._secrets.remove(text)
         if reply.status not in (404, 405):
             hint = about_the_key(reply.status, outgoing)
         else:

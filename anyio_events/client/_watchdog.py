@@ -6,6 +6,8 @@ import math
 
 from ..core import Loop
 
+_LONGEST_GRACE = 30.0
+
 
 class Watchdog:
     """Cancels ``scope`` when it hasn't been fed for ``seconds``. It starts paused.
@@ -23,6 +25,7 @@ class Watchdog:
         self._now = loop.time
         self._pauses = 1
         self._good_until = math.inf  # Feeding changes nothing before this time.
+        self._sending_since = math.inf
 
     def feed(self) -> None:
         now = self._now()
@@ -30,9 +33,24 @@ class Watchdog:
             self._good_until = now + self._step
             self.scope.deadline = self._good_until + self.seconds
 
+    def feed_for_upload(self) -> None:
+        """Feed, because more of a request has left.
+
+        Its last megabytes may still wait in buffers on the way, where we can't see them move. So until the next
+        `feed`, the silence may be longer by as much time as the upload has taken.
+        """
+        now = self._now()
+        self._sending_since = min(self._sending_since, now)
+        grace = min(now - self._sending_since, _LONGEST_GRACE)
+        if grace > self._step:
+            self._good_until = -math.inf
+            self.scope.deadline = now + self.seconds + grace
+        else:
+            self.feed()
+
     def pause(self) -> None:
         self._pauses += 1
-        self._good_until = self.scope.deadline = math.inf
+        self._sending_since = self._good_until = self.scope.deadline = math.inf
 
     def resume(self) -> None:
         self._pauses -= 1

@@ -241,7 +241,18 @@ def test_an_upload_that_goes_on_is_not_idle(monkeypatch):
     monkeypatch.setattr(Http, "post", post)
     kind, seconds = trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
     assert kind == "timeout"
-    assert 21.5 <= seconds < 21.7
+    assert seconds == 20 + 19 + 1.5  # the upload; as long again from its first bytes, for those in buffers; the timeout
+
+
+async def test_a_forwarding_proxys_error_names_it_without_its_password(monkeypatch):
+    def quote_credentials(request):
+        return ServerResponse.error(403, f"{request.headers['proxy-authorization']} is me:p@ss/word")
+
+    async with LoopbackServer(quote_credentials) as server:  # It plays the proxy too.
+        address = server.url.removeprefix("http://")
+        monkeypatch.setenv("HTTP_PROXY", f"http://me:p@ss/word@{address}")
+        message = await Client().complete(server.model(), "Hi")
+    assert message.error_message.startswith(f"through the proxy {address}: HTTP 403: Basic [redacted] is me:[redacted]")
 
 
 async def test_an_observer_sees_each_model_and_attempt(monkeypatch):
