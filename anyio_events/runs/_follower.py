@@ -19,6 +19,7 @@ import anyio
 import msgspec
 from anyio.lowlevel import checkpoint
 
+from ..core import Loop
 from ..forms import Forms
 from ._ending import closing_lines
 from ._log import GONE, PAGE, Chunk, Ending, Log, Page
@@ -56,7 +57,7 @@ class Follower:
         self._run_id = run_id
         self._after = after
         self._ending = ending
-        self._entered = False
+        self._loop: Loop | None = None  # set on entering
         self._next_chunk = 1
         self._page_length = PAGE  # about as many chunks as there is room for, going by the size of the last
         self._chunks: deque[bytes] = deque()
@@ -66,10 +67,10 @@ class Follower:
         self._count = 0
         self._ready: deque[RunEvent] = deque()
         self._open_turn: list[bytes] = []  # what closing_lines() needs: the start, and all since the last turn ended
-        self._wake: anyio.Event | None = None
+        self._readers: list[Any] = []  # the task that waits for an event, if one does
 
     async def __aenter__(self) -> Self:
-        self._entered = True
+        self._loop = Loop.current()
         self._followers.add(self)
         return self
 
@@ -94,23 +95,21 @@ class Follower:
         return batch
 
     async def _fill(self) -> bool:
-        if not self._entered:
+        if self._loop is None:
             raise RuntimeError("use 'async with run.follow() as events:' around this")
         if self._ready or self._chunks or self._over or self._has_all():
             await checkpoint()
+        else:
+            await self._loop.checkpoint_if_cancelled()
         while not (self._ready or self._over):
             if self._chunks:
                 self._take_chunks()
             elif self._has_all():
                 self._end()
-            elif self._wake is not None:
+            elif self._readers:
                 raise anyio.BusyResourceError("receiving from")
             else:
-                self._wake = anyio.Event()
-                try:
-                    await self._wake.wait()
-                finally:
-                    self._wake = None
+                await self._loop.wait(self._readers)
         return bool(self._ready)
 
     def _take_chunks(self) -> None:
@@ -170,8 +169,8 @@ class Follower:
         self._wake_reader()
 
     def _wake_reader(self) -> None:
-        if self._wake is not None:
-            self._wake.set()
+        if self._readers and self._loop is not None:
+            self._loop.wake(self._readers)
 
 
 class Followers:

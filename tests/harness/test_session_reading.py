@@ -3,6 +3,7 @@
 import json
 import random
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 
@@ -141,9 +142,21 @@ async def test_a_reader_that_overtakes_the_writer_sees_no_damage(path, monkeypat
     late = line_of(said("b", "a"))
     lines = [HEADER, line_of(said("a", None)), late[:30], late[30:], line_of(said("c", "b"))]
     with monkeypatch.context() as patch:
-        patch.setattr(type(path), "open", lambda *_: nullcontext(lines))
+        patch.setattr(type(path), "open", lambda *_: nullcontext(SimpleNamespace(readline=lambda _: lines.pop(0))))
         session = await Session.read(path)
     assert texts(session) == ["éa"]
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b""])
+async def test_a_line_may_end_anywhere_in_a_piece_of_the_file(path, ending):
+    line = line_of(said("a", None)).rstrip()
+    for size in range(2**20 - 2, 2**20 + 2):
+        padded = line.replace(b'"t"', b'"%b"' % (b"t" * (size - len(line) + 1)))
+        path.write_bytes(HEADER + padded + ending)
+        async with Session.open(path) as session:
+            await session.append_message("more")
+        again = await Session.read(path)
+        assert (again.entry("a").line == padded, texts(again)) == (True, ["éa", "more"])
 
 
 async def test_a_file_of_many_lines_can_be_continued(path):

@@ -8,16 +8,18 @@ import logging
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from ._entries import has_more_json, parse_line
-from ._large_lines import LARGE, stripped
+from ._large_lines import LARGE
 from ._store import SessionConflictError, SessionError, SessionLockedError, SessionStore
 
 _PRIVATE = 0o600
 _APPEND = os.O_RDWR | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+_BUFFER = 256 * 1024
 _HEADER_START = b'{"type":"session"'
 
 _logger = logging.getLogger("anyio_events")
@@ -51,29 +53,27 @@ class FileStore(SessionStore):
         if not _lock(self._fd):
             raise SessionLockedError(f"{self.path} is open in another session; Session.read() needs no lock")
         self._size = os.fstat(self._fd).st_size  # should it grow meanwhile, appends are refused
-        with open(self._fd, "rb", closefd=False) as file:
+        with open(self._fd, "rb", _BUFFER, closefd=False) as file:
             lines = list(self._whole_lines(file))
         if self._torn:
             _logger.warning("%s ends in an unfinished line; the next write moves it to %s.torn", self, self)
         return lines
 
     def read_without_lock(self) -> list[bytes]:
-        with self.path.open("rb") as file:
+        with self.path.open("rb", _BUFFER) as file:
             return list(self._whole_lines(file))
 
-    def _whole_lines(self, file: Iterable[bytes]) -> Iterator[bytes]:
+    def _whole_lines(self, file: BinaryIO) -> Iterator[bytes]:
         has_header = False
-        for number, saved in enumerate(file):
+        for number, (saved, has_newline) in enumerate(_lines(file)):
+            self._ends_in_newline = has_newline
             line = saved if number else saved.removeprefix(codecs.BOM_UTF8)
-            self._ends_in_newline = saved.endswith(b"\n")
-            if not self._ends_in_newline and _is_torn(line, has_header):
+            if not has_newline and _is_torn(line, has_header):
                 self._torn = saved
                 return
-            has_header = has_header or not line.isspace()
-            line = saved = stripped(line)  # so that a large line is not held twice
+            line = line.rstrip()
+            has_header = has_header or bool(line)
             yield line
-            if not self._ends_in_newline:
-                return  # anything more is the rest of this line, from a writer that is in the middle of it
 
     def append(self, lines: Sequence[bytes], position: int) -> None:
         if self not in _open_files:
@@ -132,6 +132,25 @@ class FileStore(SessionStore):
             os.ftruncate(self._fd, self._size - len(self._torn))
             self._size -= len(self._torn)
             self._torn, self._ends_in_newline = b"", True
+
+
+def _lines(file: BinaryIO) -> Iterator[tuple[bytes, bool]]:
+    """Each line without its line ending, and whether it had one.
+
+    A large line is read in pieces and joined. That lets other threads run, which cutting off its ending would not.
+    """
+    pieces: list[bytes] = []
+    while (piece := file.readline(LARGE)).endswith(b"\n") or len(piece) == LARGE:
+        if not piece.endswith(b"\n"):
+            pieces.append(piece)
+        elif pieces:
+            line, pieces = b"".join([*pieces, piece.rstrip()]), []
+            yield line, True
+        else:
+            yield piece.rstrip(), True
+    # The file ended. Should it have more by now, that is the rest of this line, from a writer in the middle of it.
+    if last := b"".join([*pieces, piece]):
+        yield last, False
 
 
 def _is_torn(line: bytes, has_header: bool) -> bool:

@@ -14,13 +14,6 @@ LARGE = 1024 * 1024  # bytes
 _KEY = b'"data":"'  # Inside a string the quotes would be escaped, so this is always the start of a value.
 
 
-def stripped(line: bytes) -> bytes:
-    """``line.rstrip()``."""
-    if len(line) < LARGE or not (tail := line[-LARGE:].rstrip()):
-        return line.rstrip()
-    return _copy(line, 0, len(line) - LARGE + len(tail))
-
-
 def _copy(data: bytes, start: int, end: int) -> bytes:
     part, copy = memoryview(data)[start:end], io.BytesIO()
     for at in range(0, len(part), LARGE):
