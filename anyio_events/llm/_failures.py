@@ -256,8 +256,10 @@ def _retry_after(headers: Mapping[str, str], in_body: str | None) -> float | Non
         with suppress(ValueError):
             if text is not None and math.isfinite(seconds := float(text) * unit):
                 return max(seconds, 0.0)
-    from email.utils import parsedate_to_datetime
+    if date := headers.get("retry-after"):
+        # The import is slow and seldom needed. It fails if no file can be opened, and the usual wait must do then.
+        with suppress(ValueError, OverflowError, OSError, ImportError):
+            from email.utils import parsedate_to_datetime
 
-    with suppress(ValueError, OverflowError):
-        return max(parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time(), 0.0)
+            return max(parsedate_to_datetime(date).timestamp() - time.time(), 0.0)
     return None

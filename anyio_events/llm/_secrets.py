@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import html
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -80,8 +81,6 @@ def _in_url(url: str) -> Iterator[str]:
 
 def _forms(secret: str) -> Iterator[str]:
     """The ways in which a server may write ``secret``: as sent or decoded, in a URL, in JSON or in HTML."""
-    import html
-
     for plain in {secret, unquote(secret), unquote_plus(secret)}:
         in_json = json.dumps(plain)[1:-1]
         raw = plain.encode(errors="replace")

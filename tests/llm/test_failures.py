@@ -2,6 +2,7 @@
 
 import email.utils
 import json
+import sys
 import time
 from typing import get_args
 
@@ -9,6 +10,7 @@ import pytest
 from openai.types.responses import ResponseError
 
 from anyio_events import AssistantMessage, Failure, ReplyError
+from anyio_events.llm import Secrets
 
 
 def error(message="", **fields):
@@ -118,3 +120,19 @@ def test_raise_for_error():
     with pytest.raises(ReplyError, match="why") as raised:
         AssistantMessage(stop_reason="error", error_message="why", failure=Failure("auth")).raise_for_error()
     assert raised.value.failure.kind == "auth"
+
+
+def test_an_error_is_made_when_nothing_can_be_imported(monkeypatch):
+    def no_descriptor(name, *_):
+        if name == "re":  # The C half of re asks for the other half, which is loaded.
+            return sys.modules["re"]
+        raise OSError("Too many open files")
+
+    secrets = Secrets()
+    secrets.add(key="a-secret-key")
+    with monkeypatch.context() as patch:
+        patch.setattr("builtins.__import__", no_descriptor)
+        headers = {"retry-after": "Wed, 21 Oct 2099 07:28:00 GMT"}
+        error = ReplyError.from_payload(b"slow down, a-secret-key", status=429, headers=headers)
+        text = secrets.remove(str(error))
+    assert (error.failure.kind, text) == ("rate_limit", "HTTP 429: slow down, [redacted]")
