@@ -48,7 +48,8 @@ async def test_a_request_is_stopped_anywhere(api, reply, point, pooled):
         model = server.model(api)
         unstopped = steps(await read_all(stream(model, "Hi", max_retries=0)))
         async with Client() as client:
-            await check_stopped(point, client.stream if pooled else stream, model, unstopped)
+            with anyio.fail_after(30):  # The server hangs, so a delta that is held back would be awaited for good.
+                await check_stopped(point, client.stream if pooled else stream, model, unstopped)
             await server.wait_closed()
     assert running_tasks() <= before
 
