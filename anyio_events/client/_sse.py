@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Iterator
 
 from ..llm import ReplyError
 
 MAX_EVENT_BYTES = 64 * 1024 * 1024
 
-_LF, _CR = 10, 13
+_CR = 13
+# Nearly every event is one line of data, perhaps after its name. From the first that isn't, the rest is one match,
+# whose groups are empty.
+_find_usual_events = re.compile(rb"(?:event: (.++)\n)?data: (.++)\n\n|(?s:.+)").findall
 
 
 class SSEFramer:
@@ -24,14 +28,12 @@ class SSEFramer:
         self._after_cr = False
         self._at_start = True
 
-    def feed(self, data: bytes, /) -> Iterator[tuple[bytes, bytes]]:
+    def feed(self, data: bytes, /) -> list[tuple[bytes, bytes]]:
         """Give the name and the data of each event that ``data`` completes. ``b""`` is the end of the body."""
         unfinished = self._unfinished
         if not data:
             rest = bytes(unfinished).removeprefix(codecs.BOM_UTF8).strip()
-            if _is_bare_error(rest):
-                yield b"error", rest
-            return
+            return [(b"error", rest)] if _is_bare_error(rest) else []
         if self._after_cr or _CR in data:
             if self._after_cr:
                 data = data.removeprefix(b"\n")
@@ -43,33 +45,26 @@ class SSEFramer:
             if len(unfinished) > MAX_EVENT_BYTES:
                 raise ReplyError(f"an event is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB", "protocol")
             if unfinished.find(b"\n\n", searched) < 0:
-                return
+                return []
             data = bytes(unfinished)
             unfinished.clear()
 
-        blocks = data.split(b"\n\n")
-        unfinished += blocks.pop()
-        if self._at_start and blocks:
+        last_blank_line = data.rfind(b"\n\n")
+        if last_blank_line < 0:
+            unfinished += data
+            return []
+        start, end = 0, last_blank_line + 2
+        unfinished += data[end:]
+        if self._at_start:
             self._at_start = False
-            blocks[0] = blocks[0].removeprefix(codecs.BOM_UTF8)
-        for block in blocks:
-            # Nearly every event has one of two shapes, which need no loop over lines.
-            head, _, payload = block.partition(b"data: ")
-            if payload and _LF not in payload:
-                if not head:
-                    yield b"", payload
-                    continue
-                if name := _NAMES.get(head):
-                    yield name, payload
-                    continue
-            yield from _parse(block, head)
+            start = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
+        events = _find_usual_events(data, start, end)
+        if events[-1][1]:
+            return events
+        return [event for block in data[start:end].split(b"\n\n") for event in _parse(block)]
 
 
-# The lines before "data: " that have been seen to say only an event's name.
-_NAMES: dict[bytes, bytes] = {}
-
-
-def _parse(block: bytes, head: bytes) -> Iterator[tuple[bytes, bytes]]:
+def _parse(block: bytes) -> Iterator[tuple[bytes, bytes]]:
     if _is_bare_error(block.strip()):
         yield b"error", block
         return
@@ -84,8 +79,6 @@ def _parse(block: bytes, head: bytes) -> Iterator[tuple[bytes, bytes]]:
             name = value
         elif field == b"error":
             yield b"error", value
-    if len(_NAMES) < 500 and len(head) < 100 and head == b"event: %b\n" % name:
-        _NAMES[head] = name
     if any(lines):
         yield name, b"\n".join(lines)
 
