@@ -87,8 +87,12 @@ class Connection:
     def _send_through(self, layers: list[Tls], data: bytes) -> bool:
         for tls in reversed(layers):
             data = tls.encrypt(data)
-        self._unsent += data
-        return self._push()
+        if self._unsent:
+            self._unsent += data
+            return self._push()
+        # The kernel usually takes it all, so only what it leaves is copied.
+        self._unsent += memoryview(data)[self._send(data) :]
+        return not self._unsent
 
     async def flush(self, on_progress: Callable[[], None] | None = None) -> None:
         while self._unsent:
@@ -98,11 +102,14 @@ class Connection:
                 on_progress()
 
     def _push(self) -> bool:
-        try:
-            del self._unsent[: self._socket.send(self._unsent)]
-        except BlockingIOError:
-            return False
+        del self._unsent[: self._send(self._unsent)]
         return not self._unsent
+
+    def _send(self, data: bytes | bytearray) -> int:
+        try:
+            return self._socket.send(data)
+        except BlockingIOError:
+            return 0
 
     def acknowledge_promptly(self) -> None:
         """Until we next send, don't let Linux delay its acknowledgements in the hope of data to go with them.

@@ -17,7 +17,7 @@ import msgspec
 T = TypeVar("T")
 
 _NUL = msgspec.Raw(b"\0")
-_LARGE_PIECE = 256 * 1024
+_LARGE_PIECE = 16 * 1024
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+(?:"|\\?\Z)', re.DOTALL)
 _CONTROLS = {chr(code): f"\\u{code:04x}" for code in range(0x20)}
 # Escapes are matched left to right, so that the second half of "\\" never starts one.
