@@ -106,10 +106,10 @@ class RunningCall(Call):
 
     def start_stream(self, *, terminal_only: bool) -> None:
         """Make this the outermost call, which writes the stream from ``start`` to the terminal event."""
-        self._on_end = push = self._shared.events.written_by(self)
+        emit, self._on_end = self._shared.events.written_by(self)
         if not terminal_only:
-            self._emit = push
-            push(StartEvent(partial=self._shared.started))
+            self._emit = emit
+            emit(StartEvent(partial=self._shared.started))
 
     @property
     def partial(self) -> AssistantMessage:

@@ -118,15 +118,22 @@ class EventStream(ObjectReceiveStream[TEvent], Generic[TEvent, TResult]):
         """Queue ``event`` without waiting. After the end it is ignored, and False is returned."""
         if self._ended:
             return False
-        terminal = self._is_complete(event)
-        if terminal:
-            self._future.set_result(self._extract_result(event))
+        if not self._is_complete(event):
+            return self._queue(event)
+        self._future.set_result(self._extract_result(event))
+        self._queue(event)
+        self._close()
+        return True
+
+    @uninterruptible
+    def _queue(self, event: TEvent) -> bool:
+        """:meth:`push`, for a subclass that knows that ``event`` isn't terminal."""
+        if self._ended:
+            return False
         self._put(event)
         self._unread += 1
         if self._readers:
             self._wake(self._readers)
-        if terminal:
-            self._close()
         return True
 
     async def send(self, event: TEvent) -> bool:
@@ -193,7 +200,8 @@ class EventStream(ObjectReceiveStream[TEvent], Generic[TEvent, TResult]):
         self._reading = True
         try:
             # Also before a wait: on asyncio, a wake-up can overtake the delivery of a scope's cancellation.
-            await loop.checkpoint_if_cancelled()
+            if loop.may_be_cancelled():
+                await loop.checkpoint_if_cancelled()
             if self._unread or self._ended:
                 self._reads_before_yield -= 1
                 if not self._reads_before_yield:

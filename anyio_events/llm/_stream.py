@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import attrs
 
@@ -14,6 +14,8 @@ from ._messages import AssistantMessage
 from ._models import Model
 from ._snapshots import Transcript
 from ._writer import MessageWriter
+
+_Emit: TypeAlias = Callable[[AssistantMessageEvent], object]
 
 _NO_MODEL = Model("", "", "")
 
@@ -66,10 +68,10 @@ class AssistantMessageEventStream(EventStream[AssistantMessageEvent, AssistantMe
         )
         return writer
 
-    def written_by(self, source: Source) -> Callable[[AssistantMessageEvent], object]:
-        """Let ``source`` write the reply, through the function that is returned."""
+    def written_by(self, source: Source) -> tuple[_Emit, _Emit]:
+        """Let ``source`` write the reply. Returns what takes the other events, and what takes the terminal one."""
         self._writer = source
-        return super().push
+        return self._queue, super().push
 
     @property
     def partial(self) -> AssistantMessage:
