@@ -13,7 +13,7 @@ import anyio
 import attrs
 
 from ..agent import Decision, ToolAwaitingEvent
-from ..harness import Session, awaiting_in
+from ..harness import Session, SessionConflictError, awaiting_in
 from ..llm import UserMessage, plain_json
 from ._errors import NotAwaitingError, store_errors
 from ._log import Ending
@@ -147,9 +147,7 @@ class Chat:
     async def history(self) -> History:
         """The chat's messages, and what it waits for. A chat that doesn't exist has none."""
         run = await self.latest_run()
-        session = await self._read()
-        with store_errors():
-            await session.load_history()
+        session = await self._read(whole=True)
         messages = [message for _, message in chat_messages(session.branch())]
         return History(messages, awaiting_in(session), run if run and run.live else None)
 
@@ -157,9 +155,15 @@ class Chat:
         """The calls that wait for :meth:`answer`."""
         return awaiting_in(await self._read())
 
-    async def _read(self) -> Session:
-        with store_errors():
-            return await Session.read(self._worker().database.session(self._id, user=self._user))
+    async def _read(self, *, whole: bool = False) -> Session:
+        try:
+            with store_errors():
+                session = await Session.read(self._worker().database.session(self._id, user=self._user))
+                if whole:
+                    await session.load_history()
+        except SessionConflictError:  # It was deleted while it was being read.
+            return Session()
+        return session
 
     # Ending
 

@@ -1,6 +1,7 @@
 """Sessions in a database behave as those in a file."""
 
 import json
+import os
 import sqlite3
 import subprocess
 import sys
@@ -230,6 +231,17 @@ async def test_a_large_file_is_held_at_most_twice(kind, database, tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 3.5 * size
     finally:
         tracemalloc.stop()
+
+
+async def test_a_line_that_is_read_in_slices_is_whole(database):
+    async with Session.open(database.session("s")) as session:
+        room = len((await session.append_message("")).line) + len('"12345678"') - len("null")
+        for size in 2**21, 2**21 + 1, 2**22:
+            assert len((await session.append_message(os.urandom(size).hex()[: size - room])).line) == size
+        await session.append_compaction("Summary", session.leaf_id)
+    again = await Session.read(database.session("s"))
+    await again.load_history()
+    assert [each.line for each in again.entries()] == [each.line for each in session.entries()]
 
 
 async def test_large_data_that_is_not_a_file_stays_text(database):

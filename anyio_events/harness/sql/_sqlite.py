@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import sqlalchemy as sa
 from sqlalchemy.pool import ConnectionPoolEntry
 
 _PRIVATE = 0o600
@@ -51,6 +52,17 @@ def _switch_journal(connection: sqlite3.Connection) -> object:
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
+
+
+def read_blob(connection: sa.Connection, column: sa.Column[Any], row_id: int) -> bytes:
+    """Unlike a ``SELECT``, this lets other threads run while the value is copied."""
+    driver = connection.connection.driver_connection
+    assert driver is not None
+    try:
+        with driver.blobopen(column.table.name, column.name, row_id, readonly=True) as blob:
+            return bytes(blob.read())
+    except sqlite3.Error as error:
+        raise OSError(f"the sqlite database failed: {error}") from None
 
 
 def sync(file: str) -> None:

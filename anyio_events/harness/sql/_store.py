@@ -14,27 +14,35 @@ import msgspec
 import sqlalchemy as sa
 
 from ..session import Outline, SessionConflictError, SessionStore, without_files
+from . import _sqlite
 from ._connections import Connections
 from ._tables import ENTRIES, SESSIONS, as_bytes, as_text, session_row
 
 _TITLE_LENGTH = 60
+_SLICE = 2 * 1024 * 1024  # bytes
 
 _entry = ENTRIES.c
 _in_session = _entry.session == sa.bindparam("session")
+_is_at = sa.and_(_in_session, _entry.position == sa.bindparam("position"))
+# No other thread runs while a driver takes in a value, not even the event loop's. So a large line comes back empty, and
+# is then read in a way that lets them.
+_line = sa.case((sa.func.length(_entry.line) > _SLICE, b""), else_=_entry.line)
 _last_compaction = sa.select(sa.func.max(_entry.position)).where(_in_session, _entry.type == "compaction")
 _is_old = sa.and_(_entry.type == "message", _entry.position < _last_compaction.correlate(None).scalar_subquery())
 
 _FIND = sa.select(SESSIONS.c.id).where(SESSIONS.c.key == sa.bindparam("key"))
 _READ = (
-    sa.select(_entry.id, _entry.parent_id, sa.case((_is_old, None), else_=_entry.line))
+    sa.select(_entry.id, _entry.parent_id, sa.case((_is_old, None), else_=_line))
     .where(_in_session)
     .order_by(_entry.position)
 )
 _FETCH = (
-    sa.select(_entry.line)
+    sa.select(_line)
     .where(_in_session, _entry.position >= sa.bindparam("start"), _entry.position < sa.bindparam("stop"))
     .order_by(_entry.position)
 )
+_ROW_ID = sa.select(sa.literal_column("rowid", sa.Integer)).select_from(ENTRIES).where(_is_at)
+_SLICE_OF_LINE = sa.select(sa.func.substr(_entry.line, sa.bindparam("start"), _SLICE)).where(_is_at)
 _APPEND = ENTRIES.insert()
 
 
@@ -54,17 +62,37 @@ class SQLStore(SessionStore):
         with self._connections.connect() as connection:
             self._id = connection.scalar(_FIND, {"key": self._row["key"]})
             rows = connection.execute(_READ, {"session": self._id}).all() if self._id else ()
-        return [
-            Outline(as_text(entry_id), as_text(parent_id) or None) if line is None else bytes(line)
-            for entry_id, parent_id, line in rows
-        ]
+            return [
+                Outline(as_text(entry_id), as_text(parent_id) or None)
+                if line is None
+                else (line or self._large_line(connection, position))
+                for position, (entry_id, parent_id, line) in enumerate(rows)
+            ]
 
     def fetch(self, start: int, stop: int) -> list[bytes]:
         with self._connections.connect() as connection:
             lines = connection.scalars(_FETCH, {"session": self._id, "start": start, "stop": stop}).all()
-        if len(lines) != stop - start:
-            raise SessionConflictError(f"{self} was deleted while it was open")
-        return list(lines)
+            if len(lines) != stop - start:
+                raise self._deleted()
+            return [line or self._large_line(connection, position) for position, line in enumerate(lines, start)]
+
+    def _large_line(self, connection: sa.Connection, position: int) -> bytes:
+        at = {"session": self._id, "position": position}
+        if self._connections.is_sqlite:
+            row_id = connection.scalar(_ROW_ID, at)
+            line = row_id and _sqlite.read_blob(connection, _entry.line, row_id)
+            if not line or connection.scalar(_ROW_ID, at) != row_id:  # A deleted row's id may be used again.
+                raise self._deleted()
+            return line
+        slices: list[bytes] = []
+        while not slices or len(slices[-1]) == _SLICE:
+            if (found := connection.scalar(_SLICE_OF_LINE, at | {"start": len(slices) * _SLICE + 1})) is None:
+                raise self._deleted()
+            slices.append(found)
+        return b"".join(slices)
+
+    def _deleted(self) -> SessionConflictError:
+        return SessionConflictError(f"{self} was deleted while it was open")
 
     def append(self, lines: Sequence[bytes], position: int) -> None:
         connections = self._connections
