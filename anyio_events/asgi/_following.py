@@ -9,16 +9,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import attrs
 
 from ..llm import encode_json
+from ..runs import RunEvent
 from ._http import Refusal
 from ._protocols import Translator
-
-if TYPE_CHECKING:
-    from ..runs import RunEvent
 
 _CURSOR = re.compile(r"(\w{1,64}):([0-9]{1,15})(r?)", re.ASCII)
 
@@ -48,9 +45,8 @@ class Lines:
         self.read_after = self._count = cursor.frames if translator is None else 0
 
     def of(self, batch: Sequence[RunEvent]) -> bytes:
-        lines = []
+        lines, translator = [], self._translator
         for event in batch:
-            translator = self._translator
             for data in [event.json] if translator is None else map(encode_json, translator.feed(event.data)):
                 self._count += 1
                 if not event.logged:  # An ending that the follower made up is no place to go on from.

@@ -32,7 +32,11 @@ def path_in_app(scope: Scope) -> str:
     """The decoded path, without the prefix under which the app is mounted and the slash that follows it."""
     path: str = scope["path"]
     root = scope.get("root_path", "").rstrip("/")
-    return (path.removeprefix(root) if f"{path}/".startswith(f"{root}/") else path).removeprefix("/")
+    if f"{path}/".startswith(f"{root}/"):
+        path = path.removeprefix(root)
+    # A client that adds "/{chat}/stream" to an address that ends in a slash sends two. A slash in an id comes encoded.
+    doubled = path.startswith("//") and b"//" in (scope.get("raw_path") or b"")
+    return path.removeprefix("//" if doubled else "/")
 
 
 async def read_json_body(scope: Scope, receive: Receive, limit: int) -> bytes:

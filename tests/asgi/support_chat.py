@@ -65,6 +65,8 @@ def answer(request):
             return ScriptedReply(ToolCall("cut", "weather", complete=False, raw_arguments='{"ci'), failure="network")
         case "cite":
             return CITED
+        case "search":
+            return ScriptedReply(CITED, searches=["kettles", "blue kettles"], hang=rest == "and hang")
         case "files":
             return " ".join(f"{each.name}:{each.size}" for each in asked.content if isinstance(each, FileContent))
         case "random":

@@ -302,6 +302,46 @@ async def test_a_declared_size_is_refused_before_the_body_is_read(sqlite):
     assert browser.messages[0]["status"] == 413
 
 
+async def test_a_body_that_stops_coming_gets_a_408(sqlite, monkeypatch):
+    monkeypatch.setattr("anyio_events.asgi._http._BODY_SILENCE", 0.01)
+    headers = [(b"x-user", b"ann"), (b"content-type", b"application/json")]
+    pieces, browser = [{"type": "http.request", "body": b"{", "more_body": True}], Browser()
+
+    async def receive():
+        return pieces.pop() if pieces else await anyio.sleep_forever()
+
+    async with ChatApp(Support(), user=identify, **sqlite) as app:
+        await app({"type": "http", "method": "POST", "path": "/", "headers": headers}, receive, browser.send)
+    assert (browser.messages[0]["status"], json.loads(browser.body)) == (408, {"error": "the body stopped coming"})
+
+
+@pytest.mark.parametrize("broken", ["agent", "user"])
+async def test_an_exception_of_the_application_goes_to_the_server_and_locks_nothing(broken, sqlite):
+    functions, errors = {"agent": Support(), "user": identify}, [OSError(SECRET)]
+
+    def failing_once(*arguments):
+        if errors:
+            raise errors.pop()
+        return functions[broken](*arguments)
+
+    async with ChatApp(**functions | {broken: failing_once}, **sqlite) as app:
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1") as http:
+            ann = User(http, "vercel", "ann")
+            with pytest.raises(OSError, match=SECRET):
+                await ann.say("c", "Hi", message_id="m")
+            assert await ann.chats() == []
+            assert "You" in await ann.say("c", "Hi", message_id="m")
+
+
+async def test_a_doubled_slash_is_not_part_of_the_id_and_an_encoded_one_is(sqlite):
+    async with worker(Support(), **sqlite) as ann:
+        await ann.say("c", "plain")
+        await ann.say("/c", "slashed")
+        for path, text in [("//c", "plain"), ("/%2Fc", "slashed"), ("//%2Fc", "slashed")]:
+            url = ann.http.base_url.copy_with(raw_path=f"{path}/messages".encode())
+            assert (await ann.http.get(url, headers=ann.headers)).json()[0]["parts"][0]["text"] == text
+
+
 @pytest.mark.parametrize("down", ["database", "broker"])
 def test_503_while_a_store_is_down_and_service_afterwards(down, tmp_path, request):
     """In another process, since coredis leaves garbage that warns, whenever it is collected, if it can't connect."""

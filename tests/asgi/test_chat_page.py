@@ -231,6 +231,17 @@ async def test_html_shows_as_text_and_only_web_addresses_are_links(chat_page):
             await page.reload()
 
 
+async def test_searches_and_their_sources(chat_page):
+    cited = TextContent("It is so.", citations=(Citation(url="https://example.com/a", title="A"),))
+    async with chat_page(ScriptedModel(ScriptedReply(cited, searches=["kettles", "<b>blue</b>"]))) as page:
+        await submit(page, "Look it up")
+        for _ in ("streamed", "reloaded"):
+            await expect(page.locator(".tool .brief")).to_have_text(["kettles", "<b>blue</b>"])
+            await expect(page.locator(".tool .state")).to_have_text(["done", "done"])
+            await expect(page.locator(".sources li")).to_have_text(["A example.com"])
+            await page.reload()
+
+
 @pytest.mark.live
 async def test_stop_keeps_the_text_and_frees_the_slot_of_a_real_server(chat_page, monkeypatch):
     live = os.environ.get("ANYIO_EVENTS_LIVE_URL") or pytest.skip("ANYIO_EVENTS_LIVE_URL is not set")

@@ -103,6 +103,8 @@ def shown_by_vercel(message):
     for part in message["parts"]:
         if part["type"] in ("text", "reasoning"):
             yield f"{message['role'] if part['type'] == 'text' else 'thinking'}: {part['text']}"
+        elif part["type"] == "tool-web_search":
+            yield f"{'searched' if part['state'] == 'output-available' else 'searching'}: {part['input']['queries']}"
         elif part["type"].startswith("tool-"):
             yield f"call: {part['type'].removeprefix('tool-')}"
             if part["state"] == "output-available":
@@ -118,7 +120,9 @@ def shown_by_vercel(message):
 
 def shown_by_ag_ui(message):
     role, content = message["role"], message.get("content")
-    if role == "activity":
+    if message.get("activityType") == "web_search":
+        yield f"{'searched' if content['done'] else 'searching'}: {content['queries']}"
+    elif role == "activity":
         yield from (f"source: {source.get('url')}" for source in content.get("sources", ()))
     elif isinstance(content, list):
         yield from (f"file: {part['metadata']['filename']}" for part in content if "source" in part)
@@ -257,6 +261,24 @@ def test_an_upload_a_tools_file_and_sources(page):
     assert page.shown == ["file: é.pdf", "user: files", "assistant: é.pdf:10"]
     assert page.do("send", text="cite").shown[-2:] == ["source: https://example.com/a", "source: None"]
     assert base64.b64encode(b"%PDF-1.4").decode() in page.do("send", text="photo").state["received"]
+    assert page.shows_the_same_after_a_reload()
+
+
+SEARCHED = ["searched: ['kettles']", "searched: ['blue kettles']", "assistant: It is so."]
+SEARCHED += ["source: https://example.com/a", "source: None"]
+
+
+def test_searches_and_their_sources(page):
+    assert page.do("send", text="search").ending == "done"
+    assert (page.shown[1:], page.state["ran"]) == (SEARCHED, [])
+    assert page.shows_the_same_after_a_reload()
+
+
+def test_a_reconnect_shows_each_search_once_and_a_stop_keeps_them(page, workers):
+    page.do("send", text="search and hang", until="so.").do("disconnect")
+    page.do("resume", origin=workers[1].origin, until="so.").stop(workers[1])
+    assert page.do("finish").ending == "stopped"
+    assert page.shown[1:4] == SEARCHED[:3]
     assert page.shows_the_same_after_a_reload()
 
 

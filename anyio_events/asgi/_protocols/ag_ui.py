@@ -15,9 +15,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .endings import failure_of
-from .requests import (
-    approval_id,
-)
+from .requests import approval_id
 from .translator import (
     Block,
     Form,

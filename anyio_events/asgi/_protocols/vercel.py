@@ -21,9 +21,7 @@ import msgspec
 from ...forms import DENIED
 from ...llm import encode_json
 from .endings import failure_of
-from .requests import (
-    approval_id,
-)
+from .requests import approval_id
 from .translator import (
     Block,
     Form,
