@@ -19,6 +19,7 @@ from anyio_events import (
     ToolCall,
     ToolResultMessage,
     UserMessage,
+    WebSearch,
 )
 from anyio_events.agent import Hooks, ToolContext, ToolResult, external_tool, tool
 from anyio_events.asgi import ChatApp, EventStreamResponse, parse_request
@@ -133,6 +134,7 @@ class Support:
             stuck,
             photo,
             notify,
+            WebSearch(),
             external_tool("where", "The user's place.", {"type": "object"}),
         ]
         hooks = Hooks(after_turn=withdraw_a_draft)

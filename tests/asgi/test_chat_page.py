@@ -59,8 +59,8 @@ def chat_page(chromium, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLE)
 
     @asynccontextmanager
-    async def chat_page(model):
-        app = runpy.run_path(str(EXAMPLE / "app.py"))["create_app"](model, f"sqlite:///{tmp_path}/chats.db")
+    async def chat_page(model, **options):
+        app = runpy.run_path(str(EXAMPLE / "app.py"))["create_app"](model, f"sqlite:///{tmp_path}/chats.db", **options)
         async with serve(app, lifespan=True) as port, visit(chromium, f"http://127.0.0.1:{port}") as page:
             yield page
 
@@ -233,7 +233,7 @@ async def test_html_shows_as_text_and_only_web_addresses_are_links(chat_page):
 
 async def test_searches_and_their_sources(chat_page):
     cited = TextContent("It is so.", citations=(Citation(url="https://example.com/a", title="A"),))
-    async with chat_page(ScriptedModel(ScriptedReply(cited, searches=["kettles", "<b>blue</b>"]))) as page:
+    async with chat_page(ScriptedModel(ScriptedReply(cited, searches=["kettles", "<b>blue</b>"])), search=True) as page:
         await submit(page, "Look it up")
         for _ in ("streamed", "reloaded"):
             await expect(page.locator(".tool .brief")).to_have_text(["kettles", "<b>blue</b>"])
