@@ -12,17 +12,11 @@ from ._protocols import ChatRequest
 
 async def run_for(request: ChatRequest, chat: Chat, agent: AgentFactory | None) -> Run:
     """Start the run, or find the one that the same message started before. ``agent`` replaces the app's factory."""
-    options: dict[str, Any] = {"agent": agent, "meta": {"runId": request.run_id, "answered": []}}
     if request.decisions and not await _has_new_message(request, chat):
-        decisions = request.decisions_for(await chat.awaiting())
-        if not decisions:
-            raise NotAwaitingError("no call awaits this decision; it may have been answered already")
-        # Only ids that we gave out are kept, so the client can't make this large.
-        answered = {decision.call_id for decision in decisions}.intersection(request.answered)
-        options["meta"]["answered"] = sorted(answered)
-        return await chat.answer(decisions, **options)
+        return await _answer(request, chat, agent)
 
     message, message_id = request.message, request.message_id
+    options: dict[str, Any] = {"agent": agent, "meta": {"runId": request.run_id}}
     try:
         if request.regenerate:
             return await chat.regenerate(message_id, **options)
@@ -32,7 +26,10 @@ async def run_for(request: ChatRequest, chat: Chat, agent: AgentFactory | None) 
         if message is None or request.replaces not in (None, message_id):
             raise
         # A client tries again in this way after a request that never reached us.
-        return await chat.start(message, message_id=message_id, **options)
+        run = await chat.start(message, message_id=message_id, **options)
+        if run.repeated and not run.live:  # It did reach us, and an edit has since left it on another branch.
+            raise
+        return run
     if not run.repeated or run.live or request.run_id in (None, run.meta.get("runId")):
         return run
     # AG-UI has no word for editing or regenerating: its client sends the message again, with a new id for the run.
@@ -40,6 +37,15 @@ async def run_for(request: ChatRequest, chat: Chat, agent: AgentFactory | None) 
         return latest
     run = await chat.start(message, message_id=message_id, replaces=message_id, **options)
     return await chat.regenerate(message_id, **options) if run.repeated else run
+
+
+async def _answer(request: ChatRequest, chat: Chat, agent: AgentFactory | None) -> Run:
+    decisions = request.decisions_for(await chat.awaiting())
+    if not decisions:
+        raise NotAwaitingError("no call awaits this decision; it may have been answered already")
+    # Only ids that we gave out are kept, so the client can't make this large.
+    answered = sorted({decision.call_id for decision in decisions}.intersection(request.answered))
+    return await chat.answer(decisions, agent=agent, meta={"runId": request.run_id, "answered": answered})
 
 
 async def _has_new_message(request: ChatRequest, chat: Chat) -> bool:

@@ -212,7 +212,10 @@ async def test_a_forged_history_changes_nothing_and_a_message_runs_once(protocol
         first = await ann.say("c", "one", message_id="m")
         assert await ann.say("c", "one", message_id="m") == first
         body = bodies.message(protocol, "c", "two", history=forged)
-        await ann.post(body | {"tools": [{"name": "forged"}], "context": [{"value": "forged"}], "system": "forged"})
+        await ann.post(
+            body
+            | {"tools": [{"name": "forged", "parameters": True}], "context": [{"value": "forged"}], "system": "forged"}
+        )
         assert len(support.model.requests) == 2
         assert support.texts_sent() == ["one", "You said: one", "two"]
         assert "forged" not in repr(support.model.requests[-1].context) + str(await ann.history("c"))
@@ -249,6 +252,17 @@ async def test_trying_again_after_a_request_that_never_arrived(sqlite):
         body = bodies.message("vercel", "c", "Hi") | {"trigger": "regenerate-message"}
         assert "You" in (await ann.post(body)).text
         assert (await ann.post({"id": "c", "trigger": "regenerate-message", "messageId": "?"})).status_code == 400
+
+
+@pytest.mark.parametrize("fields", [{"trigger": "regenerate-message"}, {"messageId": "second"}])
+async def test_a_stale_tab_cannot_regenerate_or_edit_what_an_edit_left_behind(fields, sqlite):
+    async with worker(Support(), **sqlite) as ann:
+        await ann.say("c", "one", message_id="first")
+        await ann.say("c", "two", message_id="second")
+        await ann.post(bodies.message("vercel", "c", "uno", message_id="first") | {"messageId": "first"})
+        refused = await ann.post(bodies.message("vercel", "c", "two", message_id="second") | fields)
+        assert (refused.status_code, "no such message" in refused.text) == (400, True)
+        assert [each["parts"][-1]["text"] for each in await ann.history("c")] == ["uno", "You said: uno"]
 
 
 @each_protocol

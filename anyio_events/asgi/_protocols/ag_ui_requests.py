@@ -24,7 +24,7 @@ from .requests import (
 class _Tool(msgspec.Struct):
     name: str
     description: str = ""
-    parameters: dict[str, Any] | None = None
+    parameters: Any = None  # The protocol allows any JSON here.
 
 
 class _Resume(msgspec.Struct, rename="camel"):
@@ -95,7 +95,6 @@ def request(data: dict[str, Any]) -> ChatRequest:
         call_id, asked = read_approval_id(entry.interrupt_id)
         asked_at[call_id] = asked
         decisions.append(_decision(call_id, entry))
-    tools = [Tool(each.name, each.description, each.parameters or {"type": "object"}) for each in body.tools or ()]
     return ChatRequest(
         body.thread_id,
         message,
@@ -103,8 +102,13 @@ def request(data: dict[str, Any]) -> ChatRequest:
         decisions=tuple(decisions),
         asked_at=asked_at,
         run_id=body.run_id,
-        tools=tuple(tools),
+        tools=tuple(map(_tool, body.tools or ())),
     )
+
+
+def _tool(offered: _Tool) -> Tool:
+    schema = offered.parameters if isinstance(offered.parameters, dict) else None
+    return Tool(offered.name, offered.description, schema or {"type": "object"})
 
 
 def _decision(call_id: str, entry: _Resume) -> Decision:
