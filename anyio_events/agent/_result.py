@@ -21,6 +21,8 @@ _OURS = Message | ToolCall
 class ToolResult:
     """The outcome of a tool call. A tool returns one when text or JSON is not enough.
 
+    For example, ``ToolResult("Found 3 orders.", details={"ids": [4, 8, 15]})``.
+
     Attributes:
         content: Text, images and files for the model.
         details: Data for the application. It is stored in the history, but never sent to a model.

@@ -25,6 +25,13 @@ R = TypeVar("R")
 class ToolContext:
     """A tool's view of its call. A parameter of this type is filled in by the agent, and hidden from the model.
 
+    Example::
+
+        @tool
+        async def build(context: ToolContext, target: str) -> str:
+            await context.progress("Compiling")
+            return f"Built {target}"
+
     Args:
         tool_call_id: The id of the call.
         on_progress: Gets each report. To test a tool on its own, leave it out.

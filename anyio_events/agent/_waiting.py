@@ -49,6 +49,10 @@ class Decision:
 
     call_id: str
 
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.call_id, str):
+            raise TypeError(f"a decision takes the id of a call, such as call.id, not {type(self.call_id).__name__}")
+
 
 @attrs.frozen
 class Approve(Decision):

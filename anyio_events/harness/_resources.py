@@ -86,6 +86,8 @@ T = TypeVar("T", Skill, PromptTemplate)
 class Resources:
     """The skills and prompt templates of a harness.
 
+    For example, ``AgentHarness(model, resources=await Resources.load(skills="skills", templates="prompts"))``.
+
     Attributes:
         skills: They are offered in the system prompt.
         templates: They are for the application to offer.

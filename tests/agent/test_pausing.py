@@ -369,3 +369,8 @@ async def test_a_stream_whose_decision_was_taken_meanwhile_changes_nothing(kind)
         async with late:
             pass
     assert (events, agent.end_reason, agent.busy) == ([], "done", False)
+
+
+def test_a_decision_that_is_given_the_call_asks_for_its_id():
+    with pytest.raises(TypeError, match=r"call\.id"):
+        Approve(ToolCall("1", "refund", {}))
