@@ -9,7 +9,7 @@ It has a task of its own from the claim on, so a request that goes away can't le
    back, so that no follower sees a prompt which is then lost.
 4. Leave the stream's block, by which time the session is saved. Wait for the log, and then end the run's record.
 
-If anything fails after step 2, the run is given up, and is recovered just as if this worker had died.
+If a store or a listener fails after step 2, the run is given up, and is recovered just as if this worker had died.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ import attrs
 
 from ..agent import AgentEndEvent, MessageEndEvent, MessageStartEvent, ToolExecutionStartEvent
 from ..core import EventStream, uninterruptible
-from ..harness import Session, SessionConflictError
+from ..harness import Session, SessionConflictError, SessionError
 from ..llm import AssistantMessage, encode_json
 from ._errors import ChatBusyError, UnavailableError, store_errors
 from ._log import Ending
@@ -65,6 +65,8 @@ class _Running:
         self.answered = anyio.Event()
         self._worker = worker
         self._request = request
+        self._terminal: bytes | None = None
+        self._ended_in_error = False
         self._store = worker.database.session(request.chat, user=request.user)
 
     @uninterruptible
@@ -123,7 +125,8 @@ class _Running:
                 return
             self.answer = Run(run_id, plan.reply_id, self._request.meta, True, worker.followers)
             try:
-                if await self._end(await self._relay(plan.events, session)):
+                await self._run_agent(plan.events, session)
+                if await self._end():
                     return
             except (OSError, SessionConflictError) as error:
                 logger.warning("the run %s failed: %s", run_id, error)
@@ -161,39 +164,48 @@ class _Running:
         ending = Ending(encode_json({"type": "agent_end", "reason": end_reason(session, repeat.run_id)}), 0)
         return Run(repeat.run_id, repeat.reply_id, self._request.meta, False, self._worker.followers, True, ending)
 
-    async def _relay(self, events: EventStream[Any, Any], session: Session) -> bytes | None:
-        """Run the agent, and log all its events but the terminal one, which is returned."""
+    async def _run_agent(self, events: EventStream[Any, Any], session: Session) -> None:
+        try:
+            async with events:
+                self.local.on_stop = events.abort
+                if self.local.stopped:
+                    events.abort()
+                await self._relay(events, session)
+        except Exception as error:
+            if not self._ended_in_error or isinstance(error, OSError | SessionError):
+                raise
+            # A hook raised. The agent has saved its messages, and its own ending tells of the failure.
+            logger.exception("the run %s failed", self.local.id)
+
+    async def _relay(self, events: EventStream[Any, Any], session: Session) -> None:
+        """Log all the events but the terminal one, which is kept for the run's record."""
         outbox, form_of = self.local.outbox, self._worker.followers.new_forms().of
-        terminal = None
-        held: list[bytes] | None = []
-        async with events:
-            self.local.on_stop = events.abort
-            if self.local.stopped:
-                events.abort()
-            async for event in events:
-                if held is not None and self._is_stored(event, session):
-                    for line in held:
-                        outbox.put(line)
-                    held = None
-                    self.answered.set()
-                if (form := form_of(event)) is None:
-                    continue
-                if type(event) is AgentEndEvent:
-                    terminal = encode_json(form)
-                    self._note_end(event)
-                elif held is not None:
-                    held.append(encode_json(form))
-                elif outbox.put(encode_json(form)):
-                    await outbox.flush()
-        for line in held or ():  # It ended in order, with nothing to store.
-            outbox.put(line)
-        return terminal
+        held: list[bytes] | None = []  # If the prompt is never stored, these are dropped.
+        async for event in events:
+            if held is not None and self._is_stored(event, session):
+                for line in held:
+                    outbox.put(line)
+                held = None
+                self.answered.set()
+            if (form := form_of(event)) is None:
+                continue
+            if type(event) is AgentEndEvent:
+                self._terminal = encode_json(form)
+                self._note_end(event)
+            elif held is not None:
+                held.append(encode_json(form))
+            elif outbox.put(encode_json(form)):
+                await outbox.flush()
+        if self._request.message_id is None:  # There was no prompt to lose: some calls still await, for instance.
+            for line in held or ():
+                outbox.put(line)
 
     def _note_end(self, end: AgentEndEvent) -> None:
         if end.reason == "aborted" and self._request.message_id is not None and not self.answered.is_set():
             self.answer = UnavailableError(_STOPPED_EARLY)
+        self._ended_in_error = end.reason == "error"
         last = end.messages[-1] if end.messages else None
-        if end.reason == "error" and isinstance(last, AssistantMessage):  # Followers are not told why.
+        if self._ended_in_error and isinstance(last, AssistantMessage):  # Followers are not told why.
             logger.warning("the reply of the run %s failed: %r", self.local.id, last.error_message)
 
     def _is_stored(self, event: object, session: Session) -> bool:
@@ -202,10 +214,10 @@ class _Running:
             return isinstance(event, MessageEndEvent) and mark_of_message(session, message_id) is not None
         return isinstance(event, ToolExecutionStartEvent | MessageStartEvent)
 
-    async def _end(self, terminal: bytes | None) -> bool:
+    async def _end(self) -> bool:
         worker, local = self._worker, self.local
         await local.outbox.flush()
-        ending = Ending(terminal, local.outbox.chunks)
+        ending = Ending(self._terminal, local.outbox.chunks)
         while not local.outbox.broken:
             try:
                 ended = await worker.records.end(local.id, local.id, ending)

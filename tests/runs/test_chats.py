@@ -1,6 +1,7 @@
 """Starting, following, stopping and reading, across two workers."""
 
 import asyncio
+import itertools
 import os
 from contextlib import suppress
 
@@ -8,7 +9,7 @@ import anyio
 import pytest
 
 from anyio_events import FileContent, UserMessage
-from anyio_events.agent import Answer, Approve, Deny, external_tool, tool
+from anyio_events.agent import Answer, Approve, Deny, Hooks, external_tool, tool
 from anyio_events.harness import AgentHarness
 from anyio_events.runs import ChatBusyError, NotAwaitingError, Runs, UnavailableError, UnknownMessageError
 from anyio_events.runs._log import Page
@@ -299,6 +300,36 @@ async def test_a_listener_that_raises_ends_the_run_as_failed(stores, caplog):
         events = await follow(await runs.chat("ada", "c").start("Hi"))
         assert (ending(events), await said(runs.chat("ada", "c"))) == ("error", ["Hi", "So far"])
         assert "ZeroDivisionError" in caplog.text
+
+
+async def test_a_hook_that_raises_needs_no_recovery(tmp_path, caplog):
+    agent = agent_of("Never", hooks=Hooks(before_request=lambda *_: 1 / 0))
+    async with Runs(agent, database=f"sqlite:///{tmp_path}/chats.db") as runs:
+        events = await follow(await runs.chat("ada", "c").start("Hi"))
+        reply = (await runs.chat("ada", "c").history()).messages[-1].message
+    assert (ending(events), reply.stop_reason) == ("error", "error")
+    assert ("ZeroDivisionError" in caplog.text, "left by its worker" in caplog.text) == (True, False)
+
+
+async def test_whatever_event_a_listener_raises_at_all_that_was_seen_is_stored(tmp_path):
+    @tool
+    async def look() -> str:
+        return "Seen"
+
+    def agent(session, user):
+        harness = agent_of(["Wait", call("look")], "Done", tools=[look])(session, user)
+        harness.subscribe(lambda _: 1 / next(countdown))
+        return harness
+
+    async with Runs(agent, database=f"sqlite:///{tmp_path}/chats.db") as runs:
+        for n in itertools.count():
+            chat, countdown = runs.chat("ada", str(n)), itertools.count(n, -1)
+            events = await follow(await chat.start("Hi"))
+            replies = [each.message for each in (await chat.history()).messages if each.message.role == "assistant"]
+            assert text_of(events) == "".join(reply.text for reply in replies)
+            if ending(events) == "done":
+                break
+    assert n > 10
 
 
 async def test_shutdown_gives_a_grace_and_then_aborts_and_saves(stores):
