@@ -306,8 +306,7 @@ async def test_a_hook_that_raises_needs_no_recovery(tmp_path, caplog):
     agent = agent_of("Never", hooks=Hooks(before_request=lambda *_: 1 / 0))
     async with Runs(agent, database=f"sqlite:///{tmp_path}/chats.db") as runs:
         events = await follow(await runs.chat("ada", "c").start("Hi"))
-        reply = (await runs.chat("ada", "c").history()).messages[-1].message
-    assert (ending(events), reply.stop_reason) == ("error", "error")
+    assert (ending(events), sum(each.data["type"] == "turn_start" for each in events)) == ("error", 1)
     assert ("ZeroDivisionError" in caplog.text, "left by its worker" in caplog.text) == (True, False)
 
 
