@@ -43,28 +43,29 @@ class EventStreamFramer:
 
         start, available = 0, len(data)
         self._needed = _PRELUDE_SIZE
-        while start + _PRELUDE_SIZE <= available:
+        while available - start >= _PRELUDE_SIZE:
             size, headers_size = _read_sizes(data, start)
-            headers_start, end = start + _PRELUDE_SIZE, start + size - _CRC_SIZE
-            payload_start = headers_start + headers_size
+            payload_start, end = _PRELUDE_SIZE + headers_size, start + (size - _CRC_SIZE)
+            frame = data[start:end]  # without its checksum
             # The checksum of a whole frame covers its prelude too, so the usual frame needs only that one.
-            if not payload_start <= end <= available - _CRC_SIZE or (crc32(data[start:end]),) != _read_crc(data, end):
-                _check_prelude(data[start:headers_start])
-                if start + size <= available:
+            following = start + size
+            if following > available or size - _CRC_SIZE < payload_start or crc32(frame) != _read_crc(data, end)[0]:
+                _check_prelude(data[start : start + _PRELUDE_SIZE])
+                if following <= available:
                     raise ReplyError("a frame doesn't match its checksum", "protocol")
                 self._needed = size
                 break
-            if data[headers_start:payload_start] != self._headers:
-                _check_prelude(data[start:headers_start])
-                fields = _parse_headers(data[headers_start:payload_start])
-                if error := _error_in(fields, data[payload_start:end]):
-                    start += size
+            start = following
+            headers, payload = frame[_PRELUDE_SIZE:payload_start], frame[payload_start:]
+            if headers != self._headers:
+                _check_prelude(frame[:_PRELUDE_SIZE])
+                fields = _parse_headers(headers)
+                if error := _error_in(fields, payload):
                     yield b"error", error
                     continue
-                self._headers, self._name = data[headers_start:payload_start], fields.get(b":event-type", b"")
-            start += size
-            if payload_start < end:
-                yield self._name, data[payload_start:end]
+                self._headers, self._name = headers, fields.get(b":event-type", b"")
+            if payload:
+                yield self._name, payload
         self._unfinished += data[start:]
 
 
