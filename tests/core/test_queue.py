@@ -94,6 +94,25 @@ async def test_every_receive_notices_a_cancelled_scope_and_loses_nothing():
         assert await events.receive() == number
 
 
+async def test_a_receive_answers_to_the_scope_of_its_own_task():
+    events = make_stream()
+    for number in range(3):
+        events.push(number)
+
+    async def read_when_cancelled():
+        with anyio.CancelScope() as scope:
+            scope.cancel()
+            await events.receive()
+        assert scope.cancelled_caught
+
+    assert await events.receive() == 0
+    async with anyio.create_task_group() as group:
+        group.start_soon(read_when_cancelled)
+    assert await events.receive() == 1
+    await read_when_cancelled()
+    assert events.unread == 1
+
+
 async def test_a_receive_in_a_cancelled_scope_is_not_overtaken_by_a_push():
     events = make_stream()
 
