@@ -87,6 +87,7 @@ class EventStream(ObjectReceiveStream[TEvent], Generic[TEvent, TResult]):
         self._on_abort = on_abort
         self._on_error = on_error
         self._max_buffer = max_buffer
+        self._resume_below = max_buffer  # A waiting producer is woken when fewer events than this are unread.
 
         self._sender, receiver = open_channel()
         self._put: Callable[[TEvent], None] = self._sender.send_nowait
@@ -219,7 +220,7 @@ class EventStream(ObjectReceiveStream[TEvent], Generic[TEvent, TResult]):
             self._reading = False
         # The end of receive_nowait(), repeated, since a call here would add a tenth to the cost of an event.
         self._unread -= 1
-        if self._senders and self._unread < self._max_buffer:
+        if self._senders and self._unread < self._resume_below:
             loop.wake(self._senders)
         return self._take()
 
@@ -253,7 +254,7 @@ class EventStream(ObjectReceiveStream[TEvent], Generic[TEvent, TResult]):
                 self._caller.see_reader()
             raise anyio.EndOfStream if self._ended else anyio.WouldBlock
         self._unread -= 1
-        if self._senders and self._unread < self._max_buffer:
+        if self._senders and self._unread < self._resume_below:
             self._wake(self._senders)
         return self._take()
 

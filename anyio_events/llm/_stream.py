@@ -71,6 +71,7 @@ class AssistantMessageEventStream(EventStream[AssistantMessageEvent, AssistantMe
     def written_by(self, source: Source) -> tuple[_Emit, _Emit]:
         """Let ``source`` write the reply. Returns what takes the other events, and what takes the terminal one."""
         self._writer = source
+        self._resume_below = self._max_buffer / 4  # Pausing a socket is costly, so let the reader catch up first.
         return self._queue, super().push
 
     @property
