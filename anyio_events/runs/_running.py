@@ -9,7 +9,7 @@ It has a task of its own from the claim on, so a request that goes away can't le
    back, so that no follower sees a prompt which is then lost.
 4. Leave the stream's block, by which time the session is saved. Wait for the log, and then end the run's record.
 
-If a store or a listener fails after step 2, the run is given up, and is recovered just as if this worker had died.
+If a store fails after step 2, the run is given up, and is recovered just as if this worker had died.
 """
 
 from __future__ import annotations
@@ -65,8 +65,7 @@ class _Running:
         self.answered = anyio.Event()
         self._worker = worker
         self._request = request
-        self._terminal: bytes | None = None
-        self._ended_in_error = False
+        self._terminal: Mapping[str, Any] | None = None
         self._store = worker.database.session(request.chat, user=request.user)
 
     @uninterruptible
@@ -172,9 +171,11 @@ class _Running:
                     events.abort()
                 await self._relay(events, session)
         except Exception as error:
-            if not self._ended_in_error or isinstance(error, OSError | SessionError):
+            if self._terminal is None or isinstance(error, OSError | SessionError):
                 raise
-            # A hook raised. The agent has saved its messages, and its own ending tells of the failure.
+            # A hook or a listener raised. The agent has aborted itself and saved its messages, but nobody stopped it.
+            if self._terminal["reason"] == "aborted":
+                self._terminal = {**self._terminal, "reason": "error"}
             logger.exception("the run %s failed", self.local.id)
 
     async def _relay(self, events: EventStream[Any, Any], session: Session) -> None:
@@ -190,7 +191,7 @@ class _Running:
             if (form := form_of(event)) is None:
                 continue
             if type(event) is AgentEndEvent:
-                self._terminal = encode_json(form)
+                self._terminal = form
                 self._note_end(event)
             elif held is not None:
                 held.append(encode_json(form))
@@ -203,9 +204,8 @@ class _Running:
     def _note_end(self, end: AgentEndEvent) -> None:
         if end.reason == "aborted" and self._request.message_id is not None and not self.answered.is_set():
             self.answer = UnavailableError(_STOPPED_EARLY)
-        self._ended_in_error = end.reason == "error"
         last = end.messages[-1] if end.messages else None
-        if self._ended_in_error and isinstance(last, AssistantMessage):  # Followers are not told why.
+        if end.reason == "error" and isinstance(last, AssistantMessage):  # Followers are not told why.
             logger.warning("the reply of the run %s failed: %r", self.local.id, last.error_message)
 
     def _is_stored(self, event: object, session: Session) -> bool:
@@ -217,7 +217,7 @@ class _Running:
     async def _end(self) -> bool:
         worker, local = self._worker, self.local
         await local.outbox.flush()
-        ending = Ending(self._terminal, local.outbox.chunks)
+        ending = Ending(encode_json(self._terminal) if self._terminal else None, local.outbox.chunks)
         while not local.outbox.broken:
             try:
                 ended = await worker.records.end(local.id, local.id, ending)
