@@ -86,7 +86,7 @@ def live(session):
     if not os.environ.get("ANYIO_EVENTS_LIVE_URL"):
         session.error("set ANYIO_EVENTS_LIVE_URL to the address of a llama.cpp server")
     session.install("-e", ".[dev]")
-    pytest(session, "-m", "live")
+    pytest(session, "-m", "live", "--timeout=600")  # A model on a CPU is slow.
 
 
 @nox.session
