@@ -1,4 +1,5 @@
 import os
+import signal
 import ssl
 
 import pytest
@@ -15,6 +16,9 @@ settings.register_profile(
 )
 settings.register_profile("deep", settings.get_profile("quick"), derandomize=False, max_examples=2000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+# A shell has its background jobs ignore SIGINT. Then neither loop installs its handler, here or in a child process.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _ASYNCIO = ("asyncio", {"use_uvloop": bool(os.environ.get("ANYIO_EVENTS_UVLOOP"))})
 

@@ -33,6 +33,11 @@ class _ScriptError(ReplyError):
 class ScriptedModel(InProcessModel):
     """A model that gives each request the next of ``replies``. It works wherever a :class:`Model` does.
 
+    Example::
+
+        model = ScriptedModel("Paris.", ScriptedReply("About two", failure="overloaded"))
+        assert (await complete(model, "The capital of France?")).text == "Paris."
+
     It uses no sockets or threads, so it runs under trio's virtual clock. A request after the last reply ends in
     an ``error`` event that says so. It has retries and an idle timeout only if you pass ``max_retries=`` and
     ``idle_timeout=``. If a function raises, as a failed ``assert`` does, the reply fails, and the exception is raised

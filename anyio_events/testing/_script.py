@@ -46,6 +46,8 @@ def _as_error(failure: FailureKind | Failure | ReplyError | None) -> ReplyError 
 class ScriptedReply:
     """What a :class:`ScriptedModel` or a :class:`LoopbackServer` says, how fast, and how it ends.
 
+    For example, ``ScriptedReply("Once upon a time", delay=0.1, hang=True)``.
+
     Attributes:
         content: A ``str``, a block, or a list of those. A call with ``complete=False`` streams its ``raw_arguments``.
             A ``TextContent`` may have ``citations``.

@@ -44,9 +44,14 @@ def _as_response(response: ResponseLike) -> ServerResponse:
 class LoopbackServer:
     """An HTTP/1.1 server on 127.0.0.1 that gives each request the next of ``responses``, on any of the five wires.
 
-    Use it as ``async with LoopbackServer(...) as server``. Leaving the block closes every connection at once,
-    whatever the clients are doing, and an exception of the block comes out as itself. A request after the last
-    response gets a 400 that says so.
+    Example::
+
+        async with LoopbackServer(ServerResponse.error(429, retry_after=0), "Hello.") as server:
+            message = await complete(server.model("openai-completions"), "Hi")
+        assert (message.text, len(server.requests)) == ("Hello.", 2)
+
+    Leaving the block closes every connection at once, whatever the clients are doing, and an exception of the block
+    comes out as itself. A request after the last response gets a 400 that says so.
 
     Args:
         responses: Each is a reply as :class:`ScriptedModel` takes it, which is sent on the wire that the request's

@@ -14,14 +14,6 @@ from anyio_events import core
 from .support import make_stream, read_all
 
 
-@pytest.fixture(autouse=True)
-def _default_sigint_handler():
-    """A shell has its background jobs ignore SIGINT, and then neither loop installs its handler."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 class CtrlC:
     """A trace function that runs the SIGINT handler before the nth line of the core."""
 
