@@ -151,12 +151,8 @@ def test_ctrl_c_stops_an_agent_and_its_history_keeps_the_text():
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     agent.subscribe(press_ctrl_c)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            sync.prompt(agent, "Go on.")
-    finally:
-        signal.signal(signal.SIGINT, before)
+    with pytest.raises(KeyboardInterrupt):
+        sync.prompt(agent, "Go on.")
     assert (agent.busy, agent.end_reason, agent.messages[-1].text) == (False, "aborted", "So far")
 
 
