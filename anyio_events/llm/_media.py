@@ -85,7 +85,10 @@ def type_of_bytes(head: bytes) -> str | None:
     except (puremagic.PureError, ValueError):
         return None
     # A negative offset is a signature at the end of a file, which ``head`` isn't.
-    return next((plain_type(match.mime_type) for match in matches if match.mime_type and match.offset >= 0), None)
+    found = [plain_type(match.mime_type) for match in matches if match.mime_type and match.offset >= 0]
+    # The library also knows obscure formats, whose signatures fit common files by chance: one claims most MP3s.
+    common = {*_EXTENSIONS.values(), *map(plain_type, _pythons_extensions().values())}
+    return next((kind for kind in found if kind in common), None)
 
 
 def type_of_file(head: bytes, stated: str | None, by_name: str | None) -> str:

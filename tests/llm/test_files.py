@@ -239,7 +239,7 @@ def test_a_large_file_is_not_copied_into_a_body(text):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 100_000
+    assert peak < len(data) // 10  # Loading a codec for the first time takes some of that.
     encoded = base64.b64encode(data).decode()
     assert b"".join(parts) == encode_json(body)
     assert json.loads(b"".join(parts)) == {
