@@ -21,7 +21,7 @@ def pytest(session, *arguments, env=None):
 @nox.session
 def tests(session):
     """The quick suite, on trio and asyncio."""
-    session.install("-e", ".[dev]")
+    session.install("-e", ".[dev,dev-sdks]")
     pytest(session, "-n", "auto")
 
 
@@ -112,7 +112,7 @@ def uvloop(session):
 @nox.session
 def lowest(session):
     """The quick suite, on the lowest versions that we declare."""
-    extras = [each for name, extra in PROJECT["optional-dependencies"].items() if name != "dev" for each in extra]
+    extras = [each for name, extra in PROJECT["optional-dependencies"].items() if "dev" not in name for each in extra]
     session.install("-e", ".[dev]", *(each.replace(">=", "==") for each in PROJECT["dependencies"] + extras))
     pytest(session, "-n", "auto")
 
