@@ -338,12 +338,12 @@ class MessageWriter:
 
     def fail(self, error: ReplyError) -> DoneEvent | ErrorEvent:
         """End with ``error(reason="error")``, keeping all that was written."""
-        self._flush()
+        self._flush_what_can_be()
         return self.terminal or self._fail(error, final=False)
 
     def abort(self, message: str = "the reply was aborted", failure: Failure | None = None) -> DoneEvent | ErrorEvent:
         """End with ``error(reason="aborted")``, keeping all that was written."""
-        self._flush()
+        self._flush_what_can_be()
         return self.terminal or self._terminate(
             ErrorEvent("aborted", self._message(False, stop_reason="aborted", error_message=message, failure=failure))
         )
@@ -353,6 +353,12 @@ class MessageWriter:
     def _flush(self) -> None:
         while self._before_end and not self.terminal:
             self._before_end.pop(0)()
+
+    def _flush_what_can_be(self) -> None:
+        """The reply is ending badly anyway, perhaps over the very data that is held, and must still get its ending."""
+        while self._before_end and not self.terminal:
+            with suppress(Exception):
+                self._flush()
 
     def _has_calls(self) -> bool:
         return any(block.kind is ToolCall for block in self._transcript.blocks)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from anyio_events import AssistantMessage, Context, Message, Model, Prices, Usage, from_json, to_json
+from anyio_events import AssistantMessage, Context, Message, Model, Prices, ReplyError, Usage, from_json, to_json
 from anyio_events.llm import Citation, MessageWriter, Request, Schema, Search, TextDeltaEvent
 
 MODEL = Model("m", "api", "vendor", prices=Prices(1e6, 2e6, searches=10))
@@ -126,3 +126,12 @@ def test_events_are_frozen_values_that_match_by_position():
     assert TextDeltaEvent.__match_args__ == ("content_index", "delta")
     with pytest.raises(AttributeError):
         event.delta = "b"
+
+
+@pytest.mark.parametrize("end", [MessageWriter.abort, lambda writer: writer.fail(ReplyError("bad", "protocol"))])
+def test_a_flush_that_raises_does_not_keep_a_reply_from_ending(end):
+    writer = MessageWriter(MODEL)
+    writer.before_end(lambda: 1 / 0)
+    writer.before_end(lambda: writer.text(0, "held"))
+    event = end(writer)
+    assert (event.type, event.partial.text) == ("error", "held")
