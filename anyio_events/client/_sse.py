@@ -65,8 +65,9 @@ class SSEFramer:
 
 
 def _parse(block: bytes) -> Iterator[tuple[bytes, bytes]]:
-    if _is_bare_error(block.strip()):
-        yield b"error", block
+    # Stripped, since how many blank lines come with a block depends on how the bytes were split.
+    if _is_bare_error(bare := block.strip()):
+        yield b"error", bare
         return
     name = b""
     lines = []

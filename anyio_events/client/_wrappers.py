@@ -68,8 +68,11 @@ class WrapperModel(InProcessModel):
         for name, value in state.items():
             object.__setattr__(self, name, value)
 
-    __eq__ = object.__eq__
-    __hash__ = object.__hash__
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __hash__(self) -> int:
+        return object.__hash__(self)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.wrapped))})"

@@ -10,12 +10,13 @@ import contextvars
 import signal
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias, cast
 
 import anyio
+from anyio.abc import AsyncBackend
 from anyio.lowlevel import EventLoopToken, current_token
 
 from ._interrupts import give_marks_to_trio
@@ -34,6 +35,10 @@ class Loop(ABC):
         backend: What anyio's functions call, once they have looked up the running loop. This saves the look-up.
     """
 
+    thread: int
+    backend: type[AsyncBackend]
+    checkpoint: Callable[[], Awaitable[None]]
+    checkpoint_if_cancelled: Callable[[], Awaitable[None]]
     current_task: Callable[[], object]
     time: Callable[[], float]
 

@@ -59,9 +59,9 @@ class OwnedTask:
         on_done: Callable[[], None] | None = None,
         is_watched: Callable[[], bool] = bool,
     ) -> None:
-        self.cancel_scope = anyio.CancelScope() if scope is None else scope
-        self.running = False
-        self.finished = False
+        self.cancel_scope: anyio.CancelScope = anyio.CancelScope() if scope is None else scope
+        self.running: bool = False
+        self.finished: bool = False
         self.error: BaseException | None = None
         self._function = function
         self._on_done = on_done

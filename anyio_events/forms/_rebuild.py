@@ -99,7 +99,7 @@ class _Turn:
 
 class RunRebuilder:
     def __init__(self, emit: Callable[[AgentEvent], object]) -> None:
-        self.over = False
+        self.over: bool = False
         self._emit = emit
         self._started = False
         self._messages: list[AgentMessage] = []

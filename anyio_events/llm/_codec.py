@@ -68,7 +68,7 @@ class Writing:
     __slots__ = ("_parents", "snapshots")
 
     def __init__(self, snapshots: bool) -> None:
-        self.snapshots = snapshots
+        self.snapshots: bool = snapshots
         self._parents: list[int] | None = None  # a list only inside ``anything``
 
     def __call__(self, value: Any) -> Any:

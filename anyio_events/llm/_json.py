@@ -43,7 +43,7 @@ class Encoded:
     __slots__ = ("parts",)
 
     def __init__(self, *parts: bytes) -> None:
-        self.parts = parts
+        self.parts: tuple[bytes, ...] = parts
 
     def __repr__(self) -> str:
         return f"<{sum(map(len, self.parts))} bytes of JSON>"

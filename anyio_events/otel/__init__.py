@@ -20,8 +20,8 @@ from typing import Any
 
 try:
     from opentelemetry import metrics, trace
-except ImportError as missing:
-    raise ImportError("tracing needs: pip install 'anyio-events[otel]'") from missing
+except ImportError as _missing:
+    raise ImportError("tracing needs: pip install 'anyio-events[otel]'") from _missing
 
 from .._version import __version__
 from ..agent import Hooks, Step, add_global_hooks

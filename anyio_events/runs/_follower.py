@@ -178,7 +178,7 @@ class Followers:
 
     def __init__(self, log: Log, new_forms: Callable[[], Forms]) -> None:
         self.new_forms = new_forms
-        self.work = Signal()
+        self.work: Signal = Signal()
         self._log = log
         self._by_run: dict[str, set[Follower]] = {}
         self._closed = False

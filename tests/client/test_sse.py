@@ -63,3 +63,9 @@ def test_a_huge_event_is_read_and_one_past_the_limit_is_refused():
     assert len(data) == 32 << 20
     with pytest.raises(ReplyError, match="larger than the limit"):
         frame([b"data: ", *[piece] * (MAX_EVENT_BYTES // len(piece))])
+
+
+@pytest.mark.parametrize("cut", range(1, 6))
+def test_a_bare_error_after_blank_lines_is_the_same_however_it_is_split(cut):
+    body = b'\n\n\n\n\n{"error": 1}\n\n'
+    assert frame([body[:cut], body[cut:]]) == [(b"error", b'{"error": 1}')]

@@ -53,15 +53,15 @@ class Connections:
             raise ValueError(f"the database must be sqlite or postgresql, not {parsed.get_backend_name()!r}")
         if parsed.get_dialect().is_async:
             raise ValueError(f"{parsed.drivername} is an async driver; use '{parsed.get_backend_name()}://...'")
-        self.is_sqlite = parsed.get_backend_name() == "sqlite"
+        self.is_sqlite: bool = parsed.get_backend_name() == "sqlite"
         self._in_memory = self.is_sqlite and parsed.database in (None, "", ":memory:")
         self._ordinary = threading.Semaphore(_ORDINARY)
         self._ordinary_writer, self._writer = threading.Semaphore(), threading.Semaphore()
-        self.closed = False
+        self.closed: bool = False
 
         options: dict[str, Any] = {"pool_size": _ORDINARY + _URGENT, "max_overflow": 0, "pool_timeout": _PATIENCE}
         if self.is_sqlite:
-            self.now = "((julianday('now') - 2440587.5) * 86400)"
+            self.now: str = "((julianday('now') - 2440587.5) * 86400)"
             options = {"poolclass": sa.StaticPool} if self._in_memory else options
             options["connect_args"] = {"timeout": _PATIENCE, "check_same_thread": False}
         else:

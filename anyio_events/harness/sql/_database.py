@@ -46,7 +46,7 @@ class Database:
     """
 
     def __init__(self, url: str) -> None:
-        self.connections = Connections(url)
+        self.connections: Connections = Connections(url)
 
     async def __aenter__(self) -> Self:
         self.connections.closed = False
