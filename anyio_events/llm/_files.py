@@ -17,6 +17,7 @@ from ._media import COMMON_IMAGES, HEAD_BYTES, plain_type, stated_type, type_of_
 from ._secrets import safe_url
 
 _SLICE = 1 << 20
+_FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 
@@ -25,6 +26,12 @@ def _to_base64(data: bytes | bytearray | memoryview) -> bytes:
     import pybase64
 
     return pybase64.b64encode(data)
+
+
+def _from_any_base64(encoded: bytes) -> bytes:
+    """Decode either alphabet, in lines or not, and padded or not. Raises ``ValueError``."""
+    bare = b"".join(encoded.split()).rstrip(b"=")
+    return base64.b64decode(bare.translate(_FROM_URL_SAFE), validate=True, padded=False)
 
 
 def _image_data(data: str | bytes) -> str:
@@ -68,7 +75,7 @@ def image_type(image: ImageContent) -> str:
     if not re.fullmatch(r"[A-Za-z0-9+/=_\s-]*", start, re.ASCII):
         raise ValueError("ImageContent takes an image's bytes or their base64; for a URL or a path, use FileContent")
     start = re.sub(r"[\s=]", "", start)
-    found = type_of_bytes(base64.urlsafe_b64decode(start + "A" * (-len(start) % 4))) or ""
+    found = type_of_bytes(_from_any_base64((start + "A" * (-len(start) % 4)).encode())) or ""
     if found in COMMON_IMAGES:
         return found
     kind = found if found.startswith(("application/pdf", "audio/", "video/")) else plain_type(image.mime_type)
@@ -142,8 +149,7 @@ class FileContent:
         others = b"".join(encoded[at : at + _SLICE].translate(None, _ALPHABET) for at in range(0, len(encoded), _SLICE))
         if others not in (b"", b"=", b"==") or not encoded.endswith(others) or len(encoded) % 4:
             # It will go into requests unescaped, so anything but the standard form is decoded and encoded again.
-            bare = b"".join(encoded.split()).rstrip(b"=")
-            return cls(base64.b64decode(bare + b"=" * (-len(bare) % 4), b"-_", validate=True), mime_type, name)
+            return cls(_from_any_base64(encoded), mime_type, name)
         file = cls.__new__(cls)
         file._fill(mime_type, name, encoded=encoded)
         return file
