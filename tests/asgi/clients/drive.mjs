@@ -80,7 +80,8 @@ function agUi(api, threadId) {
       return transformHttpEventStream(runHttpRequest(() => balanced(path, { signal: this.abortController.signal })));
     }
   }
-  const agent = new Reconnecting({ url: api, threadId, fetch: balanced });
+  // The address of a mounted app ends in a slash, and this client follows no redirect to it.
+  const agent = new Reconnecting({ url: `${api}/`, threadId, fetch: balanced });
   agent.subscribe({
     onRunStartedEvent: () => void (error = undefined),
     onRunErrorEvent: ({ event }) => void (error = event.message),
