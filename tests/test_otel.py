@@ -1,13 +1,12 @@
 """Spans and metrics: what they hold, how they nest, and that they all end."""
 
-import json
 import subprocess
 import sys
 
 import anyio
 import pytest
 from opentelemetry.sdk.metrics import MeterProvider
-from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.metrics.export import Histogram, InMemoryMetricReader
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -99,13 +98,9 @@ CHAT = ("chat scripted", ["attempt"])
 
 
 def comparable(span):
-    """Without our own attributes, timings, and the nulls that the utility leaves in its JSON."""
-
-    def without_nulls(fields):
-        return {name: value for name, value in fields.items() if value is not None}
-
+    """Without our own attributes, and timings."""
     attributes = {
-        name: json.loads(value, object_hook=without_nulls) if str(value).startswith(("[{", "{")) else value
+        name: value
         for name, value in span.attributes.items()
         if not name.startswith("anyio_events.") and name != "gen_ai.response.time_to_first_chunk"
     }
@@ -113,17 +108,27 @@ def comparable(span):
 
 
 def comparable_metrics(recorder):
-    return {
-        name: (
-            metric.unit,
-            [
-                (dict(point.attributes), point.count, point.explicit_bounds, metric.unit == "s" or point.sum)
-                for point in metric.data.data_points
-            ],
-        )
-        for name, metric in recorder.metrics().items()
-        if name.startswith("gen_ai.") and not name.endswith("time_to_first_chunk")
+    """Each histogram's points. The utility has newer names for a reply's, so those are read as the published ones."""
+    tokens = "gen_ai.client.token.usage"
+    renamed = {
+        "gen_ai.client.inference.duration": ("gen_ai.client.operation.duration", {}),
+        "gen_ai.client.inference.operation.input_tokens": (tokens, {"gen_ai.token.type": "input"}),
+        "gen_ai.client.inference.operation.output_tokens": (tokens, {"gen_ai.token.type": "output"}),
     }
+    points = {}
+    for name, metric in recorder.metrics().items():
+        if name.startswith("gen_ai.") and isinstance(metric.data, Histogram) and "time_to_first_chunk" not in name:
+            name, more = renamed.get(name, (name, {}))
+            for point in metric.data.data_points:
+                attributes = frozenset({**point.attributes, **more}.items())
+                points[name, attributes] = (
+                    metric.unit,
+                    point.count,
+                    point.explicit_bounds,
+                    metric.unit == "s" or point.sum,
+                )
+    assert len(points) == 5
+    return points
 
 
 @pytest.mark.filterwarnings("ignore:The opentelemetry._logs module is deprecated")  # which the utility imports
@@ -218,6 +223,18 @@ async def test_a_tools_own_spans_and_a_sub_agents_nest_under_it(recorder):
     run = ("invoke_agent outer", [CHAT, delegated, CHAT, ("execute_tool query", ["SELECT"]), CHAT])
     [(root, children)] = recorder.tree()
     assert (root, sorted(children, key=str)) == ("POST /chat", [run, "the reader's"])
+
+
+async def test_only_the_outermost_run_is_a_root(recorder):
+    @tool
+    async def delegate() -> str:
+        """Ask another agent."""
+        return (await Agent(ScriptedModel("Done."), name="inner").prompt("Go"))[-1].text
+
+    await Agent(ScriptedModel(calls("delegate"), "Finished."), name="outer", tools=[delegate]).prompt("Go")
+    await Agent(ScriptedModel("Hello."), name="next").prompt("Go")
+    roots = [span.attributes.get("gen_ai.agent.invocation.root") for span in recorder.spans("invoke_agent")]
+    assert roots == [True, None, True]
 
 
 def test_the_sync_api_nests_under_the_callers_span(recorder):

@@ -19,7 +19,7 @@ from time import perf_counter
 from typing import Any
 
 try:
-    from opentelemetry import metrics, trace
+    from opentelemetry import context, metrics, trace
 except ImportError as _missing:
     raise ImportError("tracing needs: pip install 'anyio-events[otel]'") from _missing
 
@@ -29,7 +29,6 @@ from ..client import members, reply_observers
 from ..llm import AssistantMessage, Failure, ReplyError, Request, Tool, UserMessage
 from ._attributes import (
     Attributes,
-    as_json,
     input_messages,
     of_context,
     of_model,
@@ -39,14 +38,17 @@ from ._attributes import (
     of_usage,
     output_messages,
     present,
+    structured,
 )
 
 __all__ = ["instrument", "uninstrument"]
 
 _CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
-_REQUEST_BUCKETS = [0.01 * 2**power for power in range(14)]
-_RUN_BUCKETS = [0.1 * 2**power for power in range(13)]
+_REQUEST_BUCKETS = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60]
+_RUN_BUCKETS = [0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400]
 _TOKEN_BUCKETS = [4**power for power in range(14)]
+
+_INSIDE_A_RUN = context.create_key("anyio_events.inside_a_run")
 
 _undo: list[Callable[[], None]] = []
 
@@ -180,10 +182,20 @@ class _Telemetry:
     def _observe_run(self, step: Step) -> Iterator[_Operation]:
         agent = step.agent
         name = f"invoke_agent {agent.name}" if agent.name else "invoke_agent"
-        on_metrics = {"gen_ai.agent.name": agent.name, "gen_ai.request.model": agent.model.id}
-        on_span = {"gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": agent.settings.get("session_id")}
+        on_metrics = {
+            "gen_ai.operation.name": "invoke_agent",
+            "gen_ai.agent.name": agent.name,
+            "gen_ai.request.model": agent.model.id,
+            # A run's time and tokens include its sub-agents', so a dashboard must add up only the outermost runs.
+            "gen_ai.agent.invocation.root": None if context.get_value(_INSIDE_A_RUN) else True,
+        }
+        on_span = {"gen_ai.conversation.id": agent.settings.get("session_id")}
         with self.operation(name, self._runs, on_metrics, on_span) as run:
-            yield run
+            token = context.attach(context.set_value(_INSIDE_A_RUN, True))
+            try:
+                yield run
+            finally:
+                context.detach(token)
             run.set(of_usage(step.usage))
             if (end := step.result) is None:
                 return
@@ -205,12 +217,13 @@ class _Telemetry:
         descriptions = {tool.name: tool.description for tool in step.agent.tools if isinstance(tool, Tool)}
         on_span = {
             "gen_ai.operation.name": "execute_tool",
+            "gen_ai.conversation.id": step.agent.settings.get("session_id"),
             "gen_ai.tool.call.id": call.id,
             "gen_ai.tool.description": descriptions.get(call.name) or None,
         }
         with self.operation(f"execute_tool {call.name}", self._tools, on_metrics, on_span) as tool:
             if tool.captures_content:
-                tool.set({"gen_ai.tool.call.arguments": as_json(call.arguments)})
+                tool.set({"gen_ai.tool.call.arguments": structured(call.arguments)})
             yield tool
             if step.result is None:
                 return

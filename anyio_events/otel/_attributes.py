@@ -23,7 +23,7 @@ from ..llm import (
     ToolCall,
     ToolResultMessage,
     Usage,
-    encode_json,
+    plain_json,
     safe_url,
 )
 
@@ -103,9 +103,10 @@ def _finish_reason(message: AssistantMessage) -> str:
     return "tool_call" if message.stop_reason == "toolUse" else message.stop_reason or "aborted"
 
 
-def as_json(items: Any) -> str | None:
+def structured(items: Any) -> Any:
+    """``items`` as the lists, dicts and plain values that a span can hold. An empty list is left out."""
     try:
-        return None if items == [] else encode_json(items).decode()
+        return None if items == [] else plain_json(items)
     except (TypeError, ValueError, RecursionError):
         return None  # The request will fail for the same reason, and report it as it does without tracing.
 
@@ -118,18 +119,18 @@ def of_context(context: Context) -> Attributes:
         if isinstance(tool, Tool)
     ]
     return {
-        "gen_ai.system_instructions": as_json(instructions),
-        "gen_ai.tool.definitions": as_json(tools),
+        "gen_ai.system_instructions": structured(instructions),
+        "gen_ai.tool.definitions": structured(tools),
         "gen_ai.input.messages": input_messages(context.messages),
     }
 
 
-def input_messages(messages: Iterable[Any]) -> str | None:
-    return as_json([*map(_message, messages)])
+def input_messages(messages: Iterable[Any]) -> Any:
+    return structured([*map(_message, messages)])
 
 
-def output_messages(replies: Iterable[AssistantMessage]) -> str | None:
-    return as_json([{**_message(reply), "finish_reason": _finish_reason(reply)} for reply in replies])
+def output_messages(replies: Iterable[AssistantMessage]) -> Any:
+    return structured([{**_message(reply), "finish_reason": _finish_reason(reply)} for reply in replies])
 
 
 def _message(message: Any) -> dict[str, Any]:
