@@ -81,7 +81,7 @@ function agUi(api, threadId) {
     }
   }
   // The address of a mounted app ends in a slash, and this client follows no redirect to it.
-  const agent = new Reconnecting({ url: `${api}/`, threadId, fetch: balanced });
+  const agent = new Reconnecting({ url: api.startsWith("/relay") ? api : `${api}/`, threadId, fetch: balanced });
   agent.subscribe({
     onRunStartedEvent: () => void (error = undefined),
     onRunErrorEvent: ({ event }) => void (error = event.message),
