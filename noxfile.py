@@ -11,7 +11,6 @@ nox.options.sessions = ["lint", "types", "tests", "docs", "package"]
 nox.options.reuse_venv = "yes"
 
 PROJECT = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
-PYTHONS = [name.rpartition(" ")[2] for name in PROJECT["classifiers"] if "Python :: 3." in name]
 
 
 def pytest(session, *arguments, env=None):
@@ -94,12 +93,6 @@ def slow(session):
     """The soak, the kill -9 runs and the chaos run."""
     session.install("-e", ".[dev]")
     pytest(session, "-m", "slow", "-s")
-
-
-@nox.session(python=PYTHONS)
-def pythons(session):
-    """The quick suite on each supported Python."""
-    tests(session)
 
 
 @nox.session

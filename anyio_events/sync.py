@@ -13,8 +13,6 @@ Rules:
   interpreter exits, or on the loop's own thread. Leaving then waits for nothing.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 import threading
@@ -25,7 +23,7 @@ from contextlib import AbstractAsyncContextManager, contextmanager
 from functools import partial
 from queue import SimpleQueue
 from types import TracebackType
-from typing import Any, Generic, Self, TypedDict, TypeVar, TypeVarTuple, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
 import anyio
 from anyio import from_thread
@@ -57,10 +55,6 @@ __all__ = [
     "stream_simple",
 ]
 
-T = TypeVar("T")
-TEvent = TypeVar("TEvent")
-TResult = TypeVar("TResult")
-TArguments = TypeVarTuple("TArguments")
 
 _EXITING = "anyio_events.sync can't be used while the interpreter exits"
 
@@ -208,7 +202,7 @@ class _Job:
         self.notify()
 
 
-class Stream(Generic[TEvent, TResult]):
+class Stream[TEvent, TResult]:
     """Any :class:`~anyio_events.EventStream`, for a ``with`` block and a ``for`` loop.
 
     Leaving the block, in any way, aborts the stream and waits until nothing is left running. The result, and the events
@@ -368,7 +362,7 @@ def _lending_client(agent: Agent) -> Iterator[None]:
         agent.client = None
 
 
-def call(function: Callable[[*TArguments], Awaitable[T]], *arguments: *TArguments) -> T:
+def call[*TArguments, T](function: Callable[[*TArguments], Awaitable[T]], *arguments: *TArguments) -> T:
     """Return ``await function(*arguments)``, for the rest of the library: ``sync.call(harness.compact)``."""
     results: list[T] = []
 
@@ -381,7 +375,7 @@ def call(function: Callable[[*TArguments], Awaitable[T]], *arguments: *TArgument
 
 
 @contextmanager
-def enter(manager: AbstractAsyncContextManager[T, Any]) -> Iterator[T]:
+def enter[T](manager: AbstractAsyncContextManager[T, Any]) -> Iterator[T]:
     """``async with manager``, as a ``with`` block: ``with sync.enter(Session.open(path)) as session``."""
     entered: list[tuple[T, anyio.Event]] = []
     raised: list[BaseException] = []

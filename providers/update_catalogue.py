@@ -4,8 +4,6 @@ The first source is the data that pi-ai publishes. With no argument, its newest 
 path of a release's tarball, that is read. The second is the table in LiteLLM, which must be installed.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import shutil

@@ -1,10 +1,8 @@
 """``Agent``, which keeps a conversation between runs, and ``agent_loop``, which keeps nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, Unpack, overload
+from typing import Any, TypeForm, Unpack, overload
 
 from anyio import get_current_task
 from anyio.abc import TaskGroup
@@ -26,19 +24,11 @@ from ._state import AgentState
 from ._tool import AnyTool, checked_tools, runnable_tools
 from ._waiting import Decision, match_decisions, split_prompt
 
-T = TypeVar("T")
-if TYPE_CHECKING:  # With a default, a bare "Agent" is a whole annotation. Python's own TypeVar has none before 3.13.
-    import typing_extensions
-
-    Output = typing_extensions.TypeVar("Output", default=Any, covariant=True)
-else:
-    Output = TypeVar("Output", covariant=True)
-
 #: What starts a run: a prompt, decisions about the calls that await, or both.
-RunInput: TypeAlias = Prompt | Decision | Iterable[str | Message | CustomMessage | Decision]
+RunInput = Prompt | Decision | Iterable[str | Message | CustomMessage | Decision]
 
 
-class Agent(AgentState, Generic[Output]):
+class Agent[Output = Any](AgentState):
     """A conversation with a model that can call tools. It does one run at a time. For example::
 
         agent = Agent("anthropic/claude-sonnet-4-6", tools=[get_weather], system_prompt="Be brief.")
@@ -71,7 +61,7 @@ class Agent(AgentState, Generic[Output]):
         tools: Iterable[AnyTool] = (),
         system_prompt: str | None = None,
         messages: Prompt | History = (),
-        output_type: type[Output],
+        output_type: TypeForm[Output],
         **options: Unpack[AgentOptions],
     ) -> None: ...
     @overload
@@ -239,7 +229,7 @@ class Agent(AgentState, Generic[Output]):
     @overload
     def subscribe(self, listener: Callable[[AgentEvent], object]) -> Callable[[], None]: ...
     @overload
-    def subscribe(self, listener: Callable[[T], object], *, only: type[T]) -> Callable[[], None]: ...
+    def subscribe[T](self, listener: Callable[[T], object], *, only: type[T]) -> Callable[[], None]: ...
     def subscribe(self, listener: Callable[[Any], object], *, only: type | None = None) -> Callable[[], None]:
         """Call ``listener``, sync or async, with each event. Returns a function that unsubscribes it.
 
@@ -267,7 +257,7 @@ class Agent(AgentState, Generic[Output]):
         self._dispatcher.post(event)
         await self._dispatcher.wait_until_delivered()
 
-    async def run_exclusive(self, work: Callable[[], Awaitable[T]]) -> T | None:
+    async def run_exclusive[T](self, work: Callable[[], Awaitable[T]]) -> T | None:
         """Await ``work()`` in place of a run: the agent is busy, and :meth:`abort` cancels it, which gives None."""
 
         async def drive(run: Run) -> object:

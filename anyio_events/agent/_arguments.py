@@ -1,7 +1,5 @@
 """Mends two slips that models often make in a call's arguments, by the tool's schema. No I/O."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import suppress

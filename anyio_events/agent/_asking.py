@@ -1,7 +1,5 @@
 """Asks for a run's replies: builds each request, passes on its events, and gets round a refused history."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Mapping, Sequence, Set
 from itertools import repeat
@@ -139,7 +137,7 @@ class Asker:
 
     def _open(self, request: NextRequest, left_out: Set[str]) -> tuple[AssistantMessageEventStream, Context]:
         messages, before = without(left_out, request.messages), self._agent._last_sent
-        if len(before) <= len(messages) and not all(map(operator.is_, before, messages)):
+        if len(before) <= len(messages) and not all(map(operator.is_, before, messages, strict=False)):
             # The wires reuse what they built for a message only if they get the same object again.
             same = [old if old is new or old == new else new for old, new in zip(before, messages, strict=False)]
             messages = [*same, *messages[len(same) :]]

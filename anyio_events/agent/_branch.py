@@ -1,7 +1,5 @@
 """A branch of a run's stream, for ``tee``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import attrs

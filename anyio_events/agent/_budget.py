@@ -4,8 +4,6 @@ Meters make a chain: a sub-agent's run, the tool call that started it, the run t
 spends is added to all above it, and a budget that is used up above it stops it too.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 

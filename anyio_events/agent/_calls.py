@@ -12,8 +12,6 @@ finished               its own
 =====================  ==============================================================================================
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, nullcontext

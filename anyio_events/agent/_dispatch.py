@@ -11,8 +11,6 @@ Rules:
   between one listener and the next.
 """
 
-from __future__ import annotations
-
 import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator

@@ -1,8 +1,6 @@
 """The twelve events of a run."""
 
-from __future__ import annotations
-
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal
 
 import attrs
 import msgspec
@@ -11,7 +9,7 @@ from ..llm import AssistantMessage, AssistantMessageEvent, ToolCall, ToolResultM
 from ._messages import AgentMessage
 from ._result import DENIED, ToolResult
 
-EndReason: TypeAlias = Literal["done", "paused", "stopped", "max_turns", "budget", "error", "aborted"]
+EndReason = Literal["done", "paused", "stopped", "max_turns", "budget", "error", "aborted"]
 
 
 @has_json_form
@@ -158,7 +156,7 @@ class ToolExecutionEndEvent(_ToolEvent):
         return self.is_error and isinstance(self.result.details, dict) and self.result.details == DENIED
 
 
-AgentEvent: TypeAlias = (
+AgentEvent = (
     AgentStartEvent
     | AgentEndEvent
     | TurnStartEvent

@@ -1,7 +1,5 @@
 """An agent's one history."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, ClassVar
 

@@ -1,10 +1,8 @@
 """The hooks that step into a run, and the chain that calls them in order."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal
 
 import attrs
 
@@ -15,8 +13,7 @@ from ._queues import Queued
 from ._result import ToolResult
 from ._tool import AnyTool
 
-T = TypeVar("T")
-MaybeAwaitable: TypeAlias = T | Awaitable[T]
+type MaybeAwaitable[T] = T | Awaitable[T]
 
 
 @attrs.frozen

@@ -1,7 +1,5 @@
 """Keeps each key with the vendor that it was given for, while an agent's model changes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -12,8 +12,6 @@ Rules:
   be written, it goes back to its queue.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Literal

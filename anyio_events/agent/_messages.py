@@ -1,9 +1,7 @@
 """What an agent's history may hold."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import attrs
 
@@ -20,8 +18,8 @@ class CustomMessage(Protocol):
 
 
 #: A message in a history. ``Any`` stands for the application's own types, so that ``messages[-1].text`` needs no cast.
-AgentMessage: TypeAlias = Message | Any
-Prompt: TypeAlias = str | Message | CustomMessage | Iterable[str | Message | CustomMessage]
+AgentMessage = Message | Any
+Prompt = str | Message | CustomMessage | Iterable[str | Message | CustomMessage]
 
 
 def to_messages(prompt: Prompt) -> list[AgentMessage]:

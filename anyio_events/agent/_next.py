@@ -18,11 +18,9 @@ aborted       a reply that was aborted in this run, such as by its ``timeout``
 history alone, any process can go on with one that another process left.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import attrs
 
@@ -30,7 +28,7 @@ from ..llm import AssistantMessage, ToolCall, ToolResultMessage, UserMessage
 from ._events import EndReason
 from ._messages import AgentMessage, as_sent
 
-Need: TypeAlias = Literal["results", "decision", "continuation", "reply", "nothing", "error", "aborted"]
+type Need = Literal["results", "decision", "continuation", "reply", "nothing", "error", "aborted"]
 
 
 @attrs.frozen

@@ -1,7 +1,5 @@
 """The keyword arguments of an agent."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

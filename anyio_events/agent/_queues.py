@@ -1,16 +1,14 @@
 """Messages that wait for their turn."""
 
-from __future__ import annotations
-
 from collections import deque
 from contextlib import suppress
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import attrs
 
 from ._messages import AgentMessage
 
-QueueMode: TypeAlias = Literal["one-at-a-time", "all"]
+type QueueMode = Literal["one-at-a-time", "all"]
 
 
 @attrs.frozen

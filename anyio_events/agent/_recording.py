@@ -7,8 +7,6 @@ Rules:
   balance, and the run's result is exactly what the history gained.
 """
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Sequence
 
 from ._events import MessageEndEvent, MessageStartEvent, MessageWithdrawnEvent

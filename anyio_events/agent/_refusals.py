@@ -24,11 +24,9 @@ Rules:
 - Parts are left out of requests to that model alone. The history keeps them, and the model gets a note in their place.
 """
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Collection, Iterator, Sequence
-from typing import Final, Literal, TypeAlias
+from typing import Final, Literal
 
 import attrs
 
@@ -48,7 +46,7 @@ from ._next import has_failed
 
 PROBE: Final = "probe"
 #: What to try, in order: a probe, or a request with some more parts left out.
-Plan: TypeAlias = Sequence[frozenset[str] | Literal["probe"]]
+type Plan = Sequence[frozenset[str] | Literal["probe"]]
 
 _NO_MEDIA = TextContent("[An image or file was left out here, because the model's API refused the request with it.]")
 _NO_MESSAGE = TextContent("[Some of the conversation was left out here, because the model's API refused it.]")

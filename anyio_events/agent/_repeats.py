@@ -1,7 +1,5 @@
 """Notices a model that goes round in circles. No I/O."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """What a tool gives back."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
@@ -65,7 +63,7 @@ def as_result(value: Any) -> ToolResult:
 def _as_text(value: object) -> str:
     try:
         return encode_json(msgspec.to_builtins(_with_messages_written(value), enc_hook=_plain)).decode()
-    except (TypeError, ValueError, RecursionError):  # such as a key that JSON can't have
+    except TypeError, ValueError, RecursionError:  # such as a key that JSON can't have
         return str(value)
 
 

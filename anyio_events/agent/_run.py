@@ -11,8 +11,6 @@ deliverer   Delivers the events that other tasks post while the driver is waitin
 An agent is busy from when the block is entered until the driver has delivered the last event.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager

@@ -1,18 +1,19 @@
 """Reads a function's signature and docstring as the parameters of a tool."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import itertools
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import msgspec
+lazy import docstring_parser
+lazy import pydantic
 
-from ..llm import Schema
+from ..llm import Schema, without_aliases
 
 _POSITIONAL_ONLY = inspect.Parameter.POSITIONAL_ONLY
 _VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
@@ -31,7 +32,7 @@ class Signature:
         self.name: str | None = getattr(source, "__name__", None)
         self.description, self._documented = _read_docstring(inspect.getdoc(source) or "")
 
-        parameters = inspect.signature(function).parameters
+        parameters = _parameters_of(function)
         self._parameters = {name: each for name, each in parameters.items() if name not in fixed}
         names = {injected.__name__: injected, **_names_around(inspect.unwrap(source))}
         self._hints = {name: _resolved(each.annotation, names) for name, each in self._parameters.items()}
@@ -74,8 +75,6 @@ class Signature:
             raise TypeError(f"{self.name} is a method; make the tool from an instance: tool(instance.{self.name})")
         try:
             if _needs_pydantic(hint):
-                import pydantic
-
                 hint = pydantic.create_model(name, __base__=pydantic.RootModel[hint])
             Schema.of(hint)
         except (TypeError, NameError) as error:
@@ -104,7 +103,7 @@ class Signature:
         ours = {name: each for name, each in self._parameters.items() if name not in self._injected}
         open_ended = any(each.kind in _VARIADIC for each in ours.values())
         defaults = {name: each.default for name, each in ours.items() if each.default is not each.empty}
-        theirs = inspect.signature(function).parameters
+        theirs = _parameters_of(function)
         if list(theirs) in (["args"], ["arguments"]) and not theirs.keys() & ours.keys():
             return lambda keywords: function({**defaults, **keywords})
         for name, each in theirs.items():
@@ -129,6 +128,11 @@ class Signature:
         return described
 
 
+def _parameters_of(function: Callable[..., object]) -> Mapping[str, inspect.Parameter]:
+    """A name in an annotation needn't be defined, as under ``TYPE_CHECKING``, unless a schema is made of it."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
+
+
 def _names_around(function: Any) -> dict[str, Any]:
     """The names that annotations in quotes may use: the module's, and those of enclosing functions that still run."""
     module = getattr(function, "__globals__", None) or vars(inspect.getmodule(function) or SimpleNamespace())
@@ -146,14 +150,13 @@ def _resolved(annotation: Any, names: dict[str, Any]) -> Any:
     holder = SimpleNamespace(__annotations__={"it": Any if annotation is inspect.Parameter.empty else annotation})
     try:
         # With locals of its own, typing doesn't reuse what a quoted name meant to another function.
-        return get_type_hints(holder, names, {}, include_extras=True)["it"]
+        return without_aliases(get_type_hints(holder, names, {}, include_extras=True)["it"])
     except NameError as error:
         return error
 
 
 def _read_docstring(text: str) -> tuple[str, dict[str, str | None]]:
     """The description of each parameter, and all else that the docstring says."""
-    import docstring_parser
 
     parsed = docstring_parser.parse(text)
     if not parsed.params:

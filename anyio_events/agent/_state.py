@@ -1,7 +1,5 @@
 """The half of ``Agent`` that a run reads and writes: its settings, its history and its queues."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from types import MappingProxyType

@@ -5,8 +5,6 @@ that it waits for (a reply, a tool, a hook, a listener, the reader) is in a scop
 cancels those scopes, at once or after their grace, and the driver goes on to its end without starting anything new.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,12 +1,10 @@
 """Tools that an agent can run, and ``@tool``."""
 
-from __future__ import annotations
-
 import copy
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from typing import Any, Generic, ParamSpec, TypeAlias, TypedDict, TypeVar, Unpack, overload
+from typing import Any, TypedDict, Unpack, overload
 
 import anyio
 import attrs
@@ -17,9 +15,6 @@ from ..llm import TOOL_NAME, Schema, Tool, WebSearch
 from ._arguments import mended
 from ._result import ToolError, ToolResult, as_result
 from ._signature import Signature
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 class ToolContext:
@@ -123,7 +118,7 @@ class AgentTool(Tool):
         return as_result(await call_hook(lambda: value))
 
 
-class FunctionTool(AgentTool, Generic[P, R]):
+class FunctionTool[**P, R](AgentTool):
     """What :func:`tool` returns: an :class:`AgentTool` that type checkers let you call just as its function."""
 
     __slots__ = ()
@@ -134,7 +129,7 @@ class FunctionTool(AgentTool, Generic[P, R]):
 
 
 #: What an agent's ``tools`` may hold.
-AnyTool: TypeAlias = AgentTool | WebSearch
+AnyTool = AgentTool | WebSearch
 
 
 class _ToolOptions(TypedDict, total=False):
@@ -149,9 +144,9 @@ class _ToolOptions(TypedDict, total=False):
 
 
 @overload
-def tool(function: Callable[P, R], /, **options: Unpack[_ToolOptions]) -> FunctionTool[P, R]: ...
+def tool[**P, R](function: Callable[P, R], /, **options: Unpack[_ToolOptions]) -> FunctionTool[P, R]: ...
 @overload
-def tool(**options: Unpack[_ToolOptions]) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+def tool[**P, R](**options: Unpack[_ToolOptions]) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_ToolOptions]) -> Any:
     """Make a tool of a function: ``@tool``, ``@tool(timeout=10)`` or ``tool(function)``. For example::
 

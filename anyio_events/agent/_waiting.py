@@ -19,12 +19,10 @@ Rules:
   if its tool would make it wait.
 """
 
-from __future__ import annotations
-
 import copy
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import attrs
 
@@ -36,7 +34,7 @@ from ._messages import AgentMessage, Prompt, prompt_items, to_messages
 from ._next import Turn, has_failed, last_turn
 from ._tool import AgentTool
 
-State: TypeAlias = Literal["approval", "result", "held"]
+type State = Literal["approval", "result", "held"]
 
 
 @attrs.frozen

@@ -1,7 +1,5 @@
 """The tools of a Model Context Protocol server, as an agent's. Needs the ``mcp`` extra."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Collection, Sequence

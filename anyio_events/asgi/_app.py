@@ -1,7 +1,5 @@
 """The routes of a chat server, as a thin layer on :mod:`anyio_events.runs`."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from types import TracebackType

@@ -1,7 +1,5 @@
 """Events to JSON objects and back, one at a time, for a transport other than server-sent events."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 

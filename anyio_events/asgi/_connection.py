@@ -4,22 +4,20 @@ Three tasks share it. One writes, one listens for a disconnect, and one keeps th
 A disconnect, a failed write and a stalled one all end the three.
 """
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 import anyio
 from anyio.lowlevel import checkpoint
 
 from ..core import current_clock
 
-Scope: TypeAlias = Mapping[str, Any]
-Receive: TypeAlias = Callable[[], Awaitable[Mapping[str, Any]]]
-Send: TypeAlias = Callable[[Any], Awaitable[None]]
+type Scope = Mapping[str, Any]
+type Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+type Send = Callable[[Any], Awaitable[None]]
 
 STREAM_HEADERS = {
     "content-type": "text/event-stream; charset=utf-8",

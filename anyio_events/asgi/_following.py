@@ -5,8 +5,6 @@ start of the log, and that many are skipped. A client that starts afresh also ge
 protocol needs that, so its frames differ from those of the client that posted. An ``r`` in its ids says so.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The little of HTTP that :class:`ChatApp` needs: a JSON body in, and a JSON body or a refusal out."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import anyio

@@ -1,10 +1,8 @@
 """The other end of a relay: bytes in, an event stream out."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from contextlib import suppress
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import anyio
 
@@ -32,7 +30,7 @@ class HttpResponse(Protocol):
     def aiter_bytes(self) -> AsyncIterator[bytes]: ...
 
 
-Source: TypeAlias = AsyncIterable[bytes] | HttpResponse
+type Source = AsyncIterable[bytes] | HttpResponse
 
 
 def read_reply(source: Source) -> AssistantMessageEventStream:

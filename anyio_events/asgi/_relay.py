@@ -6,8 +6,6 @@ When the client goes, the child only wakes the handler's task: if it cancelled i
 during the clean-up for its own, and swallow it.
 """
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager

@@ -1,10 +1,8 @@
 """The response: its settings, its headers, and its place in Starlette."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from ..core import EventStream
 from ..forms import Secret
@@ -20,9 +18,6 @@ else:
         from starlette.responses import Response
     except ImportError:
         Response = object
-
-TEvent = TypeVar("TEvent")
-TResult = TypeVar("TResult")
 
 
 class EventStreamResponse(Response):
@@ -58,7 +53,7 @@ class EventStreamResponse(Response):
 
     media_type: str | None = "text/event-stream"
 
-    def __init__(
+    def __init__[TEvent, TResult](
         self,
         events: EventStream[TEvent, TResult],
         *,

@@ -4,8 +4,6 @@ ASGI says so only in the lifespan, which uvicorn ends only after every response 
 would so keep the run's grace from ever starting.
 """
 
-from __future__ import annotations
-
 import signal
 import threading
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Which run a POST means: a new message, an edit, another answer, or decisions about the calls that await."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..agent import Approve

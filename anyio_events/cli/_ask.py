@@ -1,7 +1,5 @@
 """``anyio-events ask``: one reply."""
 
-from __future__ import annotations
-
 import json
 import sys
 from argparse import Namespace

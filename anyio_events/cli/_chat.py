@@ -3,15 +3,12 @@
 The event loop has a thread of its own, so that the main thread can sit in ``input()`` and take Ctrl-C as Python does.
 """
 
-from __future__ import annotations
-
 import json
 import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from importlib import import_module
-from typing import TypeVar
 
 import attrs
 from anyio.from_thread import BlockingPortal, start_blocking_portal
@@ -22,8 +19,6 @@ from ..client import has_own_address
 from ..harness import AgentHarness, HarnessEvent, Session, SessionError
 from ._files import load_file
 from ._terminal import Printer, UsageError, printable
-
-T = TypeVar("T")
 
 _HELP = "/model [VENDOR/ID [BASE_URL]], /compact [INSTRUCTIONS], /quit; Ctrl-C stops a reply and keeps it"
 _RECAP = 4
@@ -114,7 +109,7 @@ class _Chat:
             return Approve(call.id)
         return None if answer == "/quit" else Deny(call.id, None if answer.lower() in ("", "n", "no") else answer)
 
-    def _stoppable(self, work: Callable[..., Awaitable[T]], *arguments: object) -> T:
+    def _stoppable[T](self, work: Callable[..., Awaitable[T]], *arguments: object) -> T:
         """Ctrl-C aborts the work. A second one, while it stops, ends the chat."""
         future = self.portal.start_task_soon(work, *arguments)
         try:

@@ -1,7 +1,5 @@
 """``anyio-events demo``: scripted replies, through the real HTTP path."""
 
-from __future__ import annotations
-
 import os
 import sys
 from argparse import Namespace

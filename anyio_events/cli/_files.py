@@ -1,7 +1,5 @@
 """Reading the files that a user attaches, or lets a model read."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

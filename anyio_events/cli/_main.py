@@ -1,7 +1,5 @@
 """Arguments and exit codes."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import os

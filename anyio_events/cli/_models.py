@@ -1,7 +1,5 @@
 """``anyio-events models``: the catalogue."""
 
-from __future__ import annotations
-
 import sys
 from argparse import Namespace
 
@@ -36,5 +34,5 @@ def run(options: Namespace) -> int:
         return 1
     widths = [max(map(len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
     for row in (_HEADINGS, *rows):
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
     return 0

@@ -1,7 +1,5 @@
 """Names the mistakes in an address or a key that servers answer with a bare 404 or 401."""
 
-from __future__ import annotations
-
 import re
 
 from ..llm import ReplyError, safe_url

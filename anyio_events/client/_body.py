@@ -1,13 +1,11 @@
 """A request after its wire has built it. No change to its JSON alters the objects that the wire gave."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..llm import ReplyError, encode_json_parts
 
-ABSENT = object()
+ABSENT = sentinel("ABSENT")
 
 
 class Body:

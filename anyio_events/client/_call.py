@@ -11,8 +11,6 @@ Rules:
 - A failure is retried by the call that raised it. A call that has forwarded isn't retried, or retries would multiply.
 """
 
-from __future__ import annotations
-
 import itertools
 import logging
 import random

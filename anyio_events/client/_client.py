@@ -1,14 +1,14 @@
 """The four entry points, as methods of ``Client`` and as functions."""
 
-from __future__ import annotations
-
 import threading
 import weakref
 from collections.abc import Iterable, Mapping
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack
+from typing import Any, Self, Unpack
+lazy import ssl
 
 import attrs
+lazy from anyio.abc import TaskGroup
 
 from ..core import uninterruptible
 from ..http import CONNECT_TIMEOUT, Http
@@ -19,13 +19,8 @@ from ._question import Question, ask
 from ._refusals import Refusals
 from ._settings import AnySettings, SimpleSettings, WireSettings, check_settings
 
-if TYPE_CHECKING:
-    import ssl
-
-    from anyio.abc import TaskGroup
-
-ContextLike: TypeAlias = Context | Iterable[Message] | str
-Tools: TypeAlias = Iterable[Tool | WebSearch] | None
+type ContextLike = Context | Iterable[Message] | str
+type Tools = Iterable[Tool | WebSearch] | None
 
 
 class Client:

@@ -1,12 +1,9 @@
 """Finds a request's key and the headers that the environment names, and knows whom a key was meant for."""
 
-from __future__ import annotations
-
 import inspect
 import os
 import re
 from collections.abc import Callable, Iterable
-from typing import TypeAlias, TypeVar
 
 import anyio
 from anyio import to_thread
@@ -17,9 +14,7 @@ from ._registry import resolve_model
 from ._seam import members
 from ._settings import ApiKey
 
-T = TypeVar("T")
-
-Address: TypeAlias = tuple[str, str]
+type Address = tuple[str, str]
 
 
 def address_of(model: Model) -> Address:
@@ -54,7 +49,7 @@ def environment_headers(vendor: Vendor) -> dict[str, str]:
     return headers
 
 
-async def run_blocking(function: Callable[[], T]) -> T:
+async def run_blocking[T](function: Callable[[], T]) -> T:
     """Call ``function`` in a worker thread, say to fetch a token. Cancelling doesn't wait for the thread.
 
     It doesn't queue for anyio's default limiter, which an agent's sync tools may have used up.

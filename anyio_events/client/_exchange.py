@@ -1,7 +1,5 @@
 """A reply over HTTP: building and signing the request, and telling a stream from a refusal."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Callable, Hashable, Mapping

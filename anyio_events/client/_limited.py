@@ -8,8 +8,6 @@ Rules:
 - Each process has its own places. A forked child would never see its parent's replies leave theirs.
 """
 
-from __future__ import annotations
-
 import heapq
 import os
 import threading

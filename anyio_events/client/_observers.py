@@ -1,7 +1,5 @@
 """Where tracing watches replies and their attempts. Nothing here runs for each delta."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol

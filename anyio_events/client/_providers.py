@@ -1,7 +1,5 @@
 """What a provider is: a wire (an API's format) or a vendor (where to find it, and how to be let in)."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, Self

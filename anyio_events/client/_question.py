@@ -1,7 +1,5 @@
 """What one model is asked: the request, and those of the caller's settings that are meant for that model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The loop that reads a reply's body, frames it and decodes it. It runs for every delta, so it does little else."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Remembers the optional fields that a server has refused, so that not every request is sent twice."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from time import monotonic
 

@@ -1,16 +1,13 @@
 """Finds wires, vendors and models by name. Nothing is imported until it is asked for."""
 
-from __future__ import annotations
-
 from functools import cache, lru_cache
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
+lazy from importlib.metadata import entry_points
 
 from ..llm import Model
 from ._providers import HttpModel, Vendor, Wire
 from ._seam import InProcessModel
-
-T = TypeVar("T", Wire, Vendor)
 
 _ENTRY_POINT_GROUP = "anyio_events.providers"
 
@@ -21,12 +18,10 @@ def _built_in() -> Any:
 
 @cache
 def _entry_points() -> Any:
-    from importlib.metadata import entry_points
-
     return entry_points(group=_ENTRY_POINT_GROUP)
 
 
-def _installed(name: str, kind: type[T]) -> T | None:
+def _installed[T: (Wire, Vendor)](name: str, kind: type[T]) -> T | None:
     loaded = (entry.load() for entry in _entry_points().select(name=name))
     return next((provider for provider in loaded if isinstance(provider, kind)), None)
 

@@ -1,7 +1,5 @@
 """Writes a finished message again."""
 
-from __future__ import annotations
-
 from collections import deque
 from typing import Literal, assert_never
 

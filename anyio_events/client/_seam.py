@@ -1,7 +1,5 @@
 """The seam through which every model writes its reply, be it behind HTTP, a script, a socket or other models."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager

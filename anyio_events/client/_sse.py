@@ -1,7 +1,5 @@
 """Server-sent events, framed on bytes."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from collections.abc import Iterator

@@ -5,11 +5,9 @@ an outer one, so that the snapshots hold the new text. The terminal message is t
 so keeps the usage, the signatures and the failure.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import attrs
 
@@ -28,8 +26,8 @@ from ..llm import (
     TextContent,
 )
 
-Ending: TypeAlias = DoneEvent | ErrorEvent
-Emit: TypeAlias = Callable[[AssistantMessageEvent], object]
+Ending = DoneEvent | ErrorEvent
+type Emit = Callable[[AssistantMessageEvent], object]
 
 
 class TextTransform(Protocol):

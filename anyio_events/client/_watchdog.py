@@ -1,7 +1,5 @@
 """The idle timeout of one attempt."""
 
-from __future__ import annotations
-
 import math
 
 from ..core import Loop

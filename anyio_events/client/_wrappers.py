@@ -1,7 +1,5 @@
 """Models that are made of other models. They use only the public seam, as users' own wrappers do."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Callable

@@ -13,8 +13,6 @@ Rules:
 - Blocks nest, as when a tool asks a model. The callers of all the blocks around the current task count.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar

@@ -1,26 +1,22 @@
 """The memory object channel that is a stream's buffer."""
 
-from __future__ import annotations
-
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
-
-T = TypeVar("T")
 
 # anyio warns of an end that is dropped unclosed. But a stream's unread events stay readable for as long as anyone
 # holds the stream, so there is no moment at which to close it. The stream's own __del__ can't do that either: in a
 # reference cycle, the channel's may run first.
 
 
-class _Sender(MemoryObjectSendStream[T]):
+class _Sender[T](MemoryObjectSendStream[T]):
     def __del__(self) -> None:
         pass
 
 
-class _Receiver(MemoryObjectReceiveStream[T]):
+class _Receiver[T](MemoryObjectReceiveStream[T]):
     def __del__(self) -> None:
         pass
 

@@ -1,12 +1,10 @@
 """One stream into several, and several into one, with bounded buffers and the same endings."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 from types import TracebackType
-from typing import Any, Generic, Protocol, TypeVar, cast
+from typing import Any, Protocol, cast
 
 import anyio
 
@@ -16,18 +14,16 @@ from ._loop import Loop
 from ._stream import DEFAULT_MAX_BUFFER, EventStream
 from ._task import OwnedTask
 
-TEvent = TypeVar("TEvent")
-TResult = TypeVar("TResult")
-TBranch = TypeVar("TBranch", bound=EventStream[Any, Any], covariant=True)
 
-
-class _Source(Protocol[TBranch]):
+class _Source[TBranch: EventStream[Any, Any]](Protocol):
     """An ``EventStream``. Written this way, type checkers see that the branches of a reply are replies."""
 
     def new_branch(self) -> TBranch: ...
 
 
-def tee(source: _Source[TBranch], n: int = 2) -> AbstractAsyncContextManager[tuple[TBranch, ...]]:
+def tee[TBranch: EventStream[Any, Any]](
+    source: _Source[TBranch], n: int = 2
+) -> AbstractAsyncContextManager[tuple[TBranch, ...]]:
     """Give every event of ``source`` to ``n`` streams: ``async with tee(stream(...)) as (first, second):``.
 
     The slowest branch sets the pace once its buffer is full, so read the branches in separate tasks. A branch leaves by
@@ -39,7 +35,7 @@ def tee(source: _Source[TBranch], n: int = 2) -> AbstractAsyncContextManager[tup
     return _Tee(cast(EventStream[Any, Any], source), tuple(source.new_branch() for _ in range(n)))
 
 
-def merge(
+def merge[TEvent, TResult](
     *sources: EventStream[TEvent, TResult], max_buffer: float = DEFAULT_MAX_BUFFER
 ) -> EventStream[tuple[int, TEvent], list[TResult]]:
     """Run ``sources`` at once, and give their events as they come, each with the index of its source::
@@ -89,7 +85,7 @@ async def _merge(sources: tuple[EventStream[Any, Any], ...], merged: EventStream
         _end_with(merged, lambda: [source.result_nowait() for source in sources])
 
 
-class _Tee(Generic[TBranch]):
+class _Tee[TBranch: EventStream[Any, Any]]:
     """One task reads the source and pushes to all branches. Each branch's own producer only waits for it to leave."""
 
     def __init__(self, source: EventStream[Any, Any], branches: tuple[TBranch, ...]) -> None:
@@ -150,7 +146,7 @@ class _Tee(Generic[TBranch]):
 
 
 @asynccontextmanager
-async def reading(source: EventStream[TEvent, Any], push: Callable[[TEvent], object]) -> AsyncIterator[None]:
+async def reading[TEvent](source: EventStream[TEvent, Any], push: Callable[[TEvent], object]) -> AsyncIterator[None]:
     """Enter ``source``, unless the caller has. On leaving, stop it, and ``push`` what is left, up to its ending."""
     try:
         if source._entered:
@@ -166,7 +162,7 @@ async def reading(source: EventStream[TEvent, Any], push: Callable[[TEvent], obj
             push(source.receive_nowait())
 
 
-def _end_with(events: EventStream[Any, TResult], get_result: Callable[[], TResult]) -> None:
+def _end_with[TResult](events: EventStream[Any, TResult], get_result: Callable[[], TResult]) -> None:
     try:
         events.end(get_result())
     except Exception as error:

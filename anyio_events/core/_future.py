@@ -1,16 +1,10 @@
 """A value that is set once and awaited by many."""
 
-from __future__ import annotations
-
-from typing import Generic, TypeVar
-
 import anyio
 from anyio.lowlevel import checkpoint
 
-T = TypeVar("T")
 
-
-class ResultFuture(Generic[T]):
+class ResultFuture[T]:
     """A result that is set once. It can be made outside an event loop.
 
     Cancelling a waiter affects that waiter alone: the future stays pending, and can be awaited again.

@@ -7,19 +7,17 @@ it would in a nursery. asyncio needs none of this: its first Ctrl-C cancels the 
 trio is optional, so the marks are kept here until a trio loop is met. They wrap nothing, so calls cost the same.
 """
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
-F = TypeVar("F", bound=Callable[..., Any])
+lazy from trio import lowlevel
 
 _marks: list[tuple[Callable[..., Any], bool]] = []
 
 
-def uninterruptible(function: F) -> F:
+def uninterruptible[F: Callable[..., Any]](function: F) -> F:
     """Hold Ctrl-C back from ``function`` and what it calls, until a checkpoint. Not for nested functions."""
     _marks.append((function, True))
     return function
@@ -35,8 +33,6 @@ _marks.append((call_hook, False))
 
 
 def give_marks_to_trio() -> None:
-    from trio import lowlevel
-
     with suppress(IndexError):  # Another thread's loop may take the last one.
         while _marks:
             function, protected = _marks.pop()

@@ -4,8 +4,6 @@ Starting a task outside any task group is here; ``_task.py`` says why we need th
 ``anyio.Event`` for each wait would cost more than decoding the event that is waited for.
 """
 
-from __future__ import annotations
-
 import contextvars
 import signal
 import threading
@@ -13,17 +11,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
+lazy import asyncio
 
 import anyio
 from anyio.abc import AsyncBackend
 from anyio.lowlevel import EventLoopToken, current_token
+lazy from trio import lowlevel
 
 from ._interrupts import give_marks_to_trio
 
-TaskBody: TypeAlias = Callable[[], Coroutine[Any, Any, None]]
+type TaskBody = Callable[[], Coroutine[Any, Any, None]]
 #: The tasks that sleep until one thing happens, in whatever form their loop needs to wake them.
-Waiters: TypeAlias = list[Any]
+type Waiters = list[Any]
 
 _TASK_NAME = "anyio_events task"
 
@@ -113,8 +113,6 @@ def current_clock() -> Callable[[], float]:
 
 class _Asyncio(Loop):
     def __init__(self, token: EventLoopToken) -> None:
-        import asyncio
-
         super().__init__(token)
         self._loop = cast(asyncio.AbstractEventLoop, token.native_token)
         self.current_task = partial(asyncio.current_task, self._loop)
@@ -189,8 +187,6 @@ class _Asyncio(Loop):
 
 class _Trio(Loop):
     def __init__(self, token: EventLoopToken) -> None:
-        from trio import lowlevel
-
         super().__init__(token)
         self._trio = lowlevel
         self.current_task = lowlevel.current_task

@@ -20,12 +20,10 @@ Rules that the code below relies on:
 - Every ending goes through ``_close``, and the result is set by then.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Awaitable, Callable
 from types import TracebackType
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import anyio
 from anyio.abc import ObjectReceiveStream, TaskGroup
@@ -37,12 +35,9 @@ from ._interrupts import call_hook, uninterruptible
 from ._loop import Loop, Waiters
 from ._task import OwnedTask, is_interrupt
 
-TEvent = TypeVar("TEvent")
-TResult = TypeVar("TResult")
-
 DEFAULT_MAX_BUFFER = 1024
 _YIELD_EVERY = 64
-_NO_RESULT: Any = object()
+_NO_RESULT: Any = sentinel("_NO_RESULT")
 _NOT_ENTERED = "this stream starts when its block is entered: use 'async with ... as events:' around this"
 
 
@@ -50,7 +45,7 @@ class NoResultError(Exception):
     """The stream ended with no terminal event and no result."""
 
 
-class EventStream(ObjectReceiveStream[TEvent], Generic[TEvent, TResult]):
+class EventStream[TEvent, TResult](ObjectReceiveStream[TEvent]):
     """A stream of events that ends in one terminal event, which gives its result.
 
     It can be made outside an event loop. Only :meth:`abort` may be called from another thread. For example::

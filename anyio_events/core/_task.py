@@ -12,22 +12,16 @@ Rules:
 - A Ctrl-C that lands in the task is kept for the owner too, if the owner is waiting. If not, it goes to the main task.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Awaitable, Callable
 from types import TracebackType
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import Self
 
 import anyio
+lazy from anyio.abc import TaskGroup
 
 from ._interrupts import uninterruptible
 from ._loop import Loop, Waiters
-
-if TYPE_CHECKING:
-    from anyio.abc import TaskGroup
-
-T = TypeVar("T")
 
 _logger = logging.getLogger("anyio_events")
 
@@ -163,7 +157,7 @@ class OwnedTask:
 
 
 @uninterruptible
-async def run_to_the_end(function: Callable[[], Awaitable[T]]) -> T:
+async def run_to_the_end[T](function: Callable[[], Awaitable[T]]) -> T:
     """Return ``await function()``, which nothing that cancels the caller can interrupt.
 
     A ``Task.cancel()`` or a Ctrl-C that came meanwhile is raised afterwards, and a cancelled scope takes effect at the

@@ -3,11 +3,9 @@
 Everything here is a list of what may go, so an event or a message of a kind that is not named stays on the server.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 import attrs
 
@@ -40,8 +38,8 @@ from ..llm import (
     plain_json,
 )
 
-Secret: TypeAlias = Literal["errors", "replay", "details"]
-Form: TypeAlias = dict[str, Any]
+Secret = Literal["errors", "replay", "details"]
+type Form = dict[str, Any]
 
 DENIED = {"denied": True}  # the details of a denied call's result, which are no secret
 

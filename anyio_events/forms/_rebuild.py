@@ -3,8 +3,6 @@
 A rebuilder is fed forms until it is ``over``. If they stop short, ``cut`` ends whatever has started.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, get_args

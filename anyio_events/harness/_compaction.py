@@ -1,7 +1,5 @@
 """When to compact, and where to cut. No I/O."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import attrs

@@ -4,8 +4,6 @@ A compaction has two parts: making the summary, which may fail or be stopped, an
 write waits until the run has withdrawn the failed turn, since that moves the session's leaf back.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any, Literal

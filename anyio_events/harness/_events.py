@@ -1,9 +1,7 @@
 """The sixteen events that a harness adds to the loop's, and what handlers may answer."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal
 
 import attrs
 
@@ -13,7 +11,7 @@ from ._models import without_credentials
 from ._resources import Resources
 from .session import Entry
 
-CompactionReason: TypeAlias = Literal["manual", "threshold", "overflow"]
+CompactionReason = Literal["manual", "threshold", "overflow"]
 
 
 @attrs.frozen
@@ -218,7 +216,7 @@ class ResourcesUpdateEvent:
     previous: Resources
 
 
-Notification: TypeAlias = (
+Notification = (
     AgentEvent
     | SessionCompactEvent
     | SessionTreeEvent
@@ -231,7 +229,7 @@ Notification: TypeAlias = (
     | ToolsUpdateEvent
     | ResourcesUpdateEvent
 )
-Question: TypeAlias = (
+Question = (
     BeforeAgentStartEvent
     | ContextEvent
     | BeforeProviderRequestEvent
@@ -239,4 +237,4 @@ Question: TypeAlias = (
     | ToolResultEvent
     | SessionBeforeCompactEvent
 )
-HarnessEvent: TypeAlias = Notification | Question
+HarnessEvent = Notification | Question

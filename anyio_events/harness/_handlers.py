@@ -4,12 +4,10 @@ Where an answer changes the event, each handler gets it as the one before left i
 what a handler redacts reaches nobody. Where an answer decides, subscribers are told first, since deciding may be slow.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 import attrs
 
@@ -29,8 +27,6 @@ from ._events import (
     ToolCallEvent,
     ToolResultEvent,
 )
-
-E = TypeVar("E", bound=Question)
 
 _NEVER_SHOWN = ("api_key", "api_keys", "headers")
 _ANSWERS: dict[type, tuple[Any, str]] = {
@@ -105,7 +101,7 @@ class Handlers:
                 return answer
         return None
 
-    async def _pass_along(self, event: E, change: Callable[[E, Any], E]) -> E:
+    async def _pass_along[E: Question](self, event: E, change: Callable[[E, Any], E]) -> E:
         for handler in list(self._by_kind[type(event)].values()):
             if (answer := await _ask(handler, event)) is not None:
                 event = change(event, answer)

@@ -4,10 +4,8 @@ The first link compacts the context and offers the skills. The user's own hooks 
 handlers that :meth:`AgentHarness.on` added. All of it uses only the agent's public methods.
 """
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast, overload
+from typing import Any, TypeForm, Unpack, cast, overload
 
 import attrs
 from anyio.abc import TaskGroup
@@ -40,17 +38,8 @@ from ._models import resume, to_stored
 from ._resources import Resources, offer_skills
 from .session import Entry, Session, as_sent
 
-E = TypeVar("E")
-R = TypeVar("R")
-N = TypeVar("N", bound=events.Notification)
-Handler = Callable[[E], R | Awaitable[R | None] | None]
-Remove = Callable[[], None]
-if TYPE_CHECKING:  # as for Agent
-    import typing_extensions
-
-    Output = typing_extensions.TypeVar("Output", default=Any, covariant=True)
-else:
-    Output = TypeVar("Output", covariant=True)
+type Handler[E, R] = Callable[[E], R | Awaitable[R | None] | None]
+type Remove = Callable[[], None]
 
 
 @attrs.define
@@ -59,7 +48,7 @@ class _RunState:
     from_next_turn: Sequence[AgentMessage] = ()
 
 
-class AgentHarness(Agent[Output]):
+class AgentHarness[Output = Any](Agent[Output]):
     """An :class:`~anyio_events.agent.Agent` that keeps its conversation in a :class:`Session`. For example::
 
         async with Session.open("chat.jsonl") as session:
@@ -93,7 +82,7 @@ class AgentHarness(Agent[Output]):
         system_prompt: str | None = None,
         resources: Resources | None = None,
         compaction: CompactionSettings | None = None,
-        output_type: type[Output],
+        output_type: TypeForm[Output],
         **options: Unpack[AgentOptions],
     ) -> None: ...
     @overload
@@ -314,7 +303,7 @@ class AgentHarness(Agent[Output]):
     @overload  # type: ignore[override]
     def subscribe(self, listener: Callable[[HarnessEvent], object]) -> Remove: ...
     @overload
-    def subscribe(self, listener: Callable[[E], object], *, only: type[E]) -> Remove: ...
+    def subscribe[E](self, listener: Callable[[E], object], *, only: type[E]) -> Remove: ...
     def subscribe(self, listener: Callable[[Any], object], *, only: Any = None) -> Remove:
         """Like ``Agent.subscribe``, for the run's events and the harness's. What a listener returns is ignored."""
         return super().subscribe(listener, only=only)
@@ -348,7 +337,7 @@ class AgentHarness(Agent[Output]):
         handler: Handler[events.SessionBeforeCompactEvent, Block | str],
     ) -> Remove: ...
     @overload
-    def on(self, kind: type[N], handler: Callable[[N], object]) -> Remove: ...
+    def on[N: events.Notification](self, kind: type[N], handler: Callable[[N], object]) -> Remove: ...
     def on(self, kind: type, handler: Callable[[Any], object]) -> Remove:
         """Call ``handler``, sync or async, with each event of the class ``kind``. Returns a function that removes it.
 
@@ -359,7 +348,7 @@ class AgentHarness(Agent[Output]):
 
     # The hooks
 
-    async def _exclusive(self, work: Callable[[], Awaitable[R]]) -> R | None:
+    async def _exclusive[R](self, work: Callable[[], Awaitable[R]]) -> R | None:
         self._begin_work()
         return await self.run_exclusive(work)
 

@@ -1,7 +1,5 @@
 """A session, as an agent's history."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 

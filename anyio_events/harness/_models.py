@@ -1,7 +1,5 @@
 """What a session may remember of a model, and what a file may be trusted to choose."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

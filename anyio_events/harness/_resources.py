@@ -1,19 +1,18 @@
 """Skills and prompt templates: Markdown files with YAML front matter."""
 
-from __future__ import annotations
-
 import html
 import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import attrs
 from anyio import to_thread
+lazy import yaml
 
-Folders: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+type Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _PLACEHOLDER = re.compile(r"\$(?:(\d{1,9})(?!\d|[.,]\d)|\{@:(\d{1,9})(?::(\d{1,9}))?\}|ARGUMENTS|@)")
@@ -79,9 +78,6 @@ class PromptTemplate:
         return _PLACEHOLDER.sub(fill, self.content)
 
 
-T = TypeVar("T", Skill, PromptTemplate)
-
-
 @attrs.frozen
 class Resources:
     """The skills and prompt templates of a harness.
@@ -144,14 +140,14 @@ def offer_skills(skills: Iterable[Skill]) -> str:
     )
 
 
-def _find(name: str, among: tuple[T, ...]) -> T:
+def _find[T: (Skill, PromptTemplate)](name: str, among: tuple[T, ...]) -> T:
     for each in among:
         if each.name == name:
             return each
     raise KeyError(f"{name!r} is not one of {[each.name for each in among]}")
 
 
-def _load(
+def _load[T: (Skill, PromptTemplate)](
     folders: Folders, files: Callable[[Path], Iterable[Path]], read: Callable[[Path], T], problems: list[str]
 ) -> tuple[T, ...]:
     found: dict[str, T] = {}
@@ -208,8 +204,6 @@ def _text(fields: dict[Any, Any], name: str) -> str:
 
 
 def _read(path: Path) -> tuple[dict[Any, Any], str]:
-    import yaml
-
     text = path.read_text("utf-8-sig")
     front = _FRONT_MATTER.match(text)
     if front is None:

@@ -1,7 +1,5 @@
 """Has a model summarise a history of any length, a piece at a time if it must."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 
 from ..agent import estimate_tokens

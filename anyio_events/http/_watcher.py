@@ -6,25 +6,21 @@ its bytes are handled, and only the reader of the events is woken.
 This is the only module of the transport that knows trio from asyncio.
 """
 
-from __future__ import annotations
-
 import select
 import socket
-import sys
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
+lazy import asyncio
 
 import anyio
 from anyio.lowlevel import EventLoopToken, RunVar, current_token
-
-if TYPE_CHECKING:
-    import asyncio  # A program on trio would wait for it at start-up.
+lazy from trio import lowlevel
 
 #: Reads the socket, and returns whether to go on. It keeps its context variables, but may run in any task, or in none.
-Handler: TypeAlias = Callable[[], bool]
-_WaitReadable: TypeAlias = Callable[[int], Awaitable[None]]
+type Handler = Callable[[], bool]
+type _WaitReadable = Callable[[int], Awaitable[None]]
 
 
 class Watcher:
@@ -204,8 +200,8 @@ def make_watcher(sock: socket.socket) -> Watcher:
     loop: Any = token.native_token
     if _is_trio(loop):
         kind = _EpollWatcher if hasattr(select, "epoll") else Watcher
-        return kind(sock, sys.modules["trio"].lowlevel.wait_readable)
-    if isinstance(loop, getattr(sys.modules["asyncio"], "ProactorEventLoop", ())):  # Windows; has no add_reader()
+        return kind(sock, lowlevel.wait_readable)
+    if isinstance(loop, getattr(asyncio, "ProactorEventLoop", ())):  # Windows; has no add_reader()
         return Watcher(sock, anyio.wait_readable)
     return _AsyncioWatcher(sock, loop, token)
 

@@ -1,5 +1,6 @@
 """Messages, events, the message writer, failures, models, history repair and the JSON form. No I/O."""
 
+from ._aliases import without_aliases
 from ._attachments import FileRule
 from ._codec import from_json, has_json_form, json_form, plain_json, to_json
 from ._content import (
@@ -127,4 +128,5 @@ __all__ = [
     "safe_url",
     "to_json",
     "user_content",
+    "without_aliases",
 ]

@@ -5,13 +5,11 @@ the request has no room for it. In the user's newest message, such a file fails 
 note, so that a conversation can always go on.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from itertools import chain
 from operator import attrgetter
-from typing import Any, TypeAlias, assert_never
+from typing import Any, assert_never
 
 import attrs
 import msgspec
@@ -28,7 +26,7 @@ _MEDIA = frozenset({ImageContent, FileContent})
 _content = attrgetter("content")
 
 #: The index of a message in the history, and that of a block in the message.
-Place: TypeAlias = tuple[int, int]
+type Place = tuple[int, int]
 
 
 @attrs.frozen

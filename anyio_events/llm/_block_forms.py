@@ -1,7 +1,5 @@
 """The blocks of a message in pi's JSON form. The rules at the top of ``_forms`` hold here too."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ._codec import Form, Writing, add_form

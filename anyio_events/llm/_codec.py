@@ -9,8 +9,6 @@ A class joins in one of three ways:
 Any other attrs class, dataclass, struct or pydantic model is written field by field under its own names.
 """
 
-from __future__ import annotations
-
 import codecs
 import dataclasses
 import operator
@@ -18,14 +16,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set, ValuesView
 from functools import cache, reduce
 from types import NoneType, UnionType
-from typing import Any, ClassVar, TypeVar, Union, get_args, get_origin, get_type_hints, overload
+from typing import Any, ClassVar, TypeForm, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 import attrs
 import msgspec
 
+from ._aliases import without_aliases
 from ._json import encode_json, payload_parser, valid_text
-
-T = TypeVar("T")
 
 _MAX_DEPTH = 200
 _SCALARS = frozenset({str, int, float, bool, NoneType})
@@ -55,7 +52,7 @@ def add_form(kind: type, form: type[Form], read_by: object = None) -> None:
     _WRITERS[kind], _FORMS[kind] = form.of, read_by or form
 
 
-def add_json_form(kind: type[T], write: Callable[[T, Writing], object], read: Callable[[Any], T]) -> None:
+def add_json_form[T](kind: type[T], write: Callable[[T, Writing], object], read: Callable[[Any], T]) -> None:
     _WRITERS[kind], _READERS[kind] = write, read
 
 
@@ -168,7 +165,7 @@ def to_json(value: object, *, snapshots: bool = True) -> str:
 # Classes whose form follows from their fields
 
 
-def has_json_form(kind: type[T]) -> type[T]:
+def has_json_form[T](kind: type[T]) -> type[T]:
     """Let :func:`to_json` write, and :func:`from_json` read, an attrs class, a dataclass or a msgspec struct.
 
     The JSON has the class's ``type`` or ``role``, and its fields in camelCase. A field that is None is left out.
@@ -179,7 +176,7 @@ def has_json_form(kind: type[T]) -> type[T]:
 
     @cache
     def hints() -> dict[str, Any]:  # Not before it is needed: annotations may name classes that are defined later.
-        return get_type_hints(kind)
+        return {name: without_aliases(hint) for name, hint in get_type_hints(kind).items()}
 
     def write(value: T, writing: Writing) -> object:
         form: dict[str, object] = dict(tags)
@@ -214,11 +211,7 @@ def _may_be_none(hint: Any) -> bool:
 # Reading
 
 
-@overload
-def from_json(data: object, type: type[T], *, skip_unknown: bool = False) -> T: ...
-@overload
-def from_json(data: object, type: object, *, skip_unknown: bool = False) -> Any: ...
-def from_json(data: object, type: Any, *, skip_unknown: bool = False) -> Any:
+def from_json[T](data: object, type: TypeForm[T], *, skip_unknown: bool = False) -> T:
     """Read what :func:`to_json` or pi wrote. Fields that we don't know are ignored.
 
     Args:
@@ -229,7 +222,8 @@ def from_json(data: object, type: Any, *, skip_unknown: bool = False) -> Any:
     Raises:
         ValueError: It isn't that. The message says where.
     """
-    if not _is_known(type):
+    hint = without_aliases(type)
+    if not _is_known(hint):
         raise TypeError(f"from_json reads a Context, messages, events, their parts, or a list of those; not {type!r}")
     if isinstance(data, str):
         data = valid_text(data).encode()
@@ -238,11 +232,11 @@ def from_json(data: object, type: Any, *, skip_unknown: bool = False) -> Any:
     if isinstance(data, bytes):
         data = data.removeprefix(codecs.BOM_UTF8)
     try:
-        return _read_json(data, type)
+        return cast(T, _read_json(data, hint))
     except ValueError:
         if not skip_unknown:
             raise
-    return _read_json(_known_blocks(_parse(data) if isinstance(data, bytes) else data), type)
+    return cast(T, _read_json(_known_blocks(_parse(data) if isinstance(data, bytes) else data), hint))
 
 
 def _checked_utf8(data: bytes) -> bytes:

@@ -1,9 +1,7 @@
 """The blocks that messages are made of."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal
 
 import attrs
 
@@ -163,5 +161,5 @@ class ServerItem:
     data: Mapping[str, Any] = attrs.field(hash=False)
 
 
-UserContent: TypeAlias = TextContent | ImageContent | FileContent
-AssistantContent: TypeAlias = TextContent | ThinkingContent | ToolCall
+UserContent = TextContent | ImageContent | FileContent
+AssistantContent = TextContent | ThinkingContent | ToolCall

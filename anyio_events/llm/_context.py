@@ -1,7 +1,5 @@
 """All that a model is given."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import get_args
 

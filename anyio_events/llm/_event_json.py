@@ -4,8 +4,6 @@ An event has two shapes. The whole one has its snapshot, and is read by ``from_j
 is new, so that a log grows with the reply and not with its square. ``ReplyDecoder`` reads those, in order.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any, assert_never, get_args

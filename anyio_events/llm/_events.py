@@ -3,10 +3,8 @@
 They are msgspec structs, since one is made for every delta and those are the cheapest frozen objects to make.
 """
 
-from __future__ import annotations
-
 import functools
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import msgspec
 
@@ -172,7 +170,7 @@ def transcript_of(event: _Streaming) -> Transcript | None:
     return given if type(given) is Transcript else None
 
 
-AssistantMessageEvent: TypeAlias = (
+AssistantMessageEvent = (
     StartEvent
     | TextStartEvent
     | TextDeltaEvent

@@ -4,21 +4,20 @@ Gateways pass on their vendors' errors, so words are matched here whoever sent t
 vendor only is that vendor's to explain, in ``Vendor.classify``.
 """
 
-from __future__ import annotations
-
 import math
 import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
+lazy from email.utils import parsedate_to_datetime
 
 import attrs
 import msgspec
 
 from ._json import encode_json, payload_parser, valid_text
 
-FailureKind: TypeAlias = Literal[
+FailureKind = Literal[
     "auth",
     "rate_limit",
     "quota",
@@ -257,9 +256,7 @@ def _retry_after(headers: Mapping[str, str], in_body: str | None) -> float | Non
             if text is not None and math.isfinite(seconds := float(text) * unit):
                 return max(seconds, 0.0)
     if date := headers.get("retry-after"):
-        # The import is slow and seldom needed. It fails if no file can be opened, and the usual wait must do then.
+        # The lazy import fails if no file can be opened, and the usual wait must do then.
         with suppress(ValueError, OverflowError, OSError, ImportError):
-            from email.utils import parsedate_to_datetime
-
             return max(parsedate_to_datetime(date).timestamp() - time.time(), 0.0)
     return None

@@ -1,7 +1,5 @@
 """Images and other files, as blocks of a message."""
 
-from __future__ import annotations
-
 import base64
 import os
 import re
@@ -10,6 +8,7 @@ from typing import ClassVar, Literal, Self
 from urllib.parse import unquote, urlsplit
 
 import attrs
+lazy import pybase64
 
 from ._frozen import replaced
 from ._json import Encoded, encode_json, valid_text
@@ -22,8 +21,7 @@ _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 
 def _to_base64(data: bytes | bytearray | memoryview) -> bytes:
-    # The standard library takes twice as long, and lets no other thread run meanwhile.
-    import pybase64
+    # The standard library takes several times as long.
 
     return pybase64.b64encode(data)
 

@@ -4,9 +4,7 @@ What pi has no field for is written under keys of our own, which pi ignores, and
 What pi needs is always written, but may be missing or null when read: pi checks nothing inside a message.
 """
 
-from __future__ import annotations
-
-from typing import Any, ClassVar, TypeAlias, get_args
+from typing import Any, ClassVar, get_args
 
 from msgspec import UNSET, UnsetType
 
@@ -268,7 +266,7 @@ class _Assistant(Form, tag="assistant", tag_field="role"):
 
 #: The stored shape of any message, for a reader that checks many and needs few. Its ``load()`` gives the message, and
 #: may still raise ``ValueError``, for a file or an image whose data is damaged.
-MessageForm: TypeAlias = _System | _User | _Assistant | _Result
+MessageForm = _System | _User | _Assistant | _Result
 
 
 class _Context(Form):

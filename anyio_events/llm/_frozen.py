@@ -1,13 +1,7 @@
 """Copying a frozen object with a change, quickly enough to do it for every delta."""
 
-from __future__ import annotations
 
-from typing import TypeVar
-
-T = TypeVar("T")
-
-
-def replaced(original: T, **changes: object) -> T:
+def replaced[T](original: T, **changes: object) -> T:
     """``copy.copy(original)`` with some attributes changed, for classes without slots.
 
     Unlike ``attrs.evolve`` it runs no converter or validator, so give final values. It names no other field, so a

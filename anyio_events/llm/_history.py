@@ -5,12 +5,10 @@ same prefix, as prompt caches and bound signatures need. The one exception is wh
 oldest then become notes.
 """
 
-from __future__ import annotations
-
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+lazy import hashlib
 
 import attrs
 import msgspec
@@ -28,7 +26,7 @@ _NO_RESULT = "No result: the call was interrupted, or never ran."
 _NO_OUTPUT = (TextContent("(no output)"),)
 _NO_MESSAGE = (TextContent("(empty message)"),)
 
-_Part: TypeAlias = TextContent | ThinkingContent | ToolCall | ServerItem
+_Part = TextContent | ThinkingContent | ToolCall | ServerItem
 
 
 @attrs.frozen
@@ -52,7 +50,7 @@ class ToolResultsTurn:
     results: Sequence[ToolResultMessage]
 
 
-Turn: TypeAlias = UserTurn | AssistantTurn | ToolResultsTurn
+Turn = UserTurn | AssistantTurn | ToolResultsTurn
 
 
 class RepairRules(msgspec.Struct, frozen=True):
@@ -182,8 +180,6 @@ class Repair:
     def _unique_id(self, original: str) -> str:
         candidate = original
         while candidate in self._used or not self._call_ids.fullmatch(candidate):
-            import hashlib  # It is slow to import, and seldom needed.
-
             self._remapped[original] = self._remapped.get(original, 0) + 1
             seed = f"{self._remapped[original]}:{original}".encode(errors="replace")
             candidate = hashlib.sha256(seed).hexdigest()[:9]

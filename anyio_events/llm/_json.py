@@ -1,7 +1,5 @@
 """JSON as models and vendors really write it, and text that always encodes."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
@@ -9,12 +7,10 @@ import re
 from collections.abc import Callable, Mapping
 from itertools import groupby
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import Any
 
 import jiter
 import msgspec
-
-T = TypeVar("T")
 
 _NUL = msgspec.Raw(b"\0")
 _LARGE_PIECE = 16 * 1024
@@ -76,7 +72,7 @@ def encode_json(value: object) -> bytes:
     """Write ``value`` as compact UTF-8 JSON. Lone surrogates in its strings become U+FFFD."""
     try:
         return _encode(value)
-    except (_HoldsEncoded, UnicodeEncodeError):
+    except _HoldsEncoded, UnicodeEncodeError:
         return b"".join(encode_json_parts(value))
 
 
@@ -164,7 +160,7 @@ def preview_json(text: str) -> Any:
         return None
 
 
-def payload_parser(shape: type[T]) -> Callable[[bytes], T]:
+def payload_parser[T](shape: type[T]) -> Callable[[bytes], T]:
     """Make a fast function that parses a wire's JSON payloads as ``shape``, a ``msgspec.Struct`` for instance.
 
     It also takes what vendors send and strict parsers refuse: half of a surrogate pair (which the message writer

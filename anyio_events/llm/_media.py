@@ -1,11 +1,12 @@
 """The MIME types of files, from their bytes and their names."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
+lazy import mimetypes
+
+lazy import puremagic
 
 #: How many of a file's first bytes are looked at.
 HEAD_BYTES = 3072
@@ -26,17 +27,6 @@ _SPELLINGS = {
     "audio/x-m4a": "audio/mp4",
     "audio/x-wav": "audio/wav",
     "image/jpg": "image/jpeg",
-}
-# Python's own table lacks these before 3.14.
-_EXTENSIONS = {
-    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
-    ".flac": "audio/flac",
-    ".m4a": "audio/mp4",
-    ".md": "text/markdown",
-    ".ogg": "audio/ogg",
-    ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
-    ".webp": "image/webp",
-    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
 _TEXT_ENDINGS = ("/json", "+json", "/xml", "+xml", "/yaml", "/x-yaml", "/toml", "/javascript", "/sql", "/x-sh")
 # The first bytes of these tell only the container (zip, OLE, MP4, WebM), which many types share.
@@ -65,29 +55,26 @@ def is_text(mime_type: str) -> bool:
 @cache
 def _pythons_extensions() -> dict[str, str]:
     """Without the system's table, so that a file has the same type on every machine."""
-    import mimetypes
 
     return mimetypes.MimeTypes().types_map[True]
 
 
 def type_of_name(name: str | None) -> str | None:
     suffix = PurePosixPath(name or "").suffix.lower()
-    found = _EXTENSIONS.get(suffix) or _pythons_extensions().get(suffix)
+    found = _pythons_extensions().get(suffix)
     return found and plain_type(found)
 
 
 @lru_cache(maxsize=256)
 def type_of_bytes(head: bytes) -> str | None:
-    import puremagic
-
     try:
         matches = puremagic.magic_string(head)
-    except (puremagic.PureError, ValueError):
+    except puremagic.PureError, ValueError:
         return None
     # A negative offset is a signature at the end of a file, which ``head`` isn't.
     found = [plain_type(match.mime_type) for match in matches if match.mime_type and match.offset >= 0]
     # The library also knows obscure formats, whose signatures fit common files by chance: one claims most MP3s.
-    common = {*_EXTENSIONS.values(), *map(plain_type, _pythons_extensions().values())}
+    common = set(map(plain_type, _pythons_extensions().values()))
     return next((kind for kind in found if kind in common), None)
 
 

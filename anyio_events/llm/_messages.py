@@ -1,11 +1,9 @@
 """The messages of a conversation."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal
 
 import attrs
 
@@ -26,8 +24,8 @@ from ._preview import Preview
 from ._tools import Tool
 from ._usage import Usage
 
-StopReason: TypeAlias = Literal["stop", "length", "toolUse", "error", "aborted"]
-Unfinished: TypeAlias = Literal["paused", "no_call"]
+StopReason = Literal["stop", "length", "toolUse", "error", "aborted"]
+Unfinished = Literal["paused", "no_call"]
 
 _ONE_ITEM = (str, bytes, bytearray, Mapping)  # These can be iterated over, but are not lists of blocks.
 _OPENING_FENCE = re.compile(r"\s*+(?:```++|~~~++)[a-zA-Z0-9]*+")
@@ -239,4 +237,4 @@ class SystemMessage:
         return "\n".join([block.text for block in self.content])
 
 
-Message: TypeAlias = UserMessage | AssistantMessage | ToolResultMessage | SystemMessage
+Message = UserMessage | AssistantMessage | ToolResultMessage | SystemMessage

@@ -1,16 +1,14 @@
 """What we know of a model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 import attrs
 
 from ._secrets import safe_url
 from ._usage import Prices
 
-ReasoningLevel: TypeAlias = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
+ReasoningLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"]
 REASONING_LEVELS: tuple[ReasoningLevel, ...] = get_args(ReasoningLevel)
 
 

@@ -11,8 +11,6 @@ Only the containers that are still open are copied, so a value that was given ou
 since a checkpoint is one tuple, replaced whole.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from typing import Any, NamedTuple

@@ -1,9 +1,7 @@
 """What a provider is asked to do."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias, TypeVarTuple
+from typing import Any, Literal
 
 import attrs
 
@@ -14,11 +12,9 @@ from ._models import Model, ReasoningLevel
 from ._reuse import HistoryPart, written_history, written_tools
 from ._tools import Tool, WebSearch
 
-Args = TypeVarTuple("Args")
-
 _CALL_IDS = r"[a-zA-Z0-9_-]{1,64}"
 
-CacheRetention: TypeAlias = Literal["none", "short", "long"]
+CacheRetention = Literal["none", "short", "long"]
 
 
 @attrs.frozen
@@ -83,7 +79,7 @@ class Request:
         rules = RepairRules.of(self.context, self.model, call_ids, files)
         return Repair(rules).turns(self.context.messages, ends_history=True)
 
-    def history(
+    def history[*Args](
         self,
         write: Callable[[HistoryPart, *Args], list[Any]],
         *args: *Args,
@@ -102,6 +98,6 @@ class Request:
         rules = RepairRules.of(self.context, self.model, call_ids, files)
         return written_history(self.context.messages, rules, write, args)
 
-    def declarations(self, write: Callable[[Sequence[Tool], *Args], list[Any]], *args: *Args) -> list[Any]:
+    def declarations[*Args](self, write: Callable[[Sequence[Tool], *Args], list[Any]], *args: *Args) -> list[Any]:
         """``write(self.tools, *args)``, reused as in :meth:`history`. Only the last item is a dict, for you to mark."""
         return written_tools(self.tools, write, args)

@@ -13,8 +13,6 @@ that message does or when a longer part takes its place. So a conversation has a
 Each change to the tables is one step on a dict, and what is in them never changes, so threads need no lock.
 """
 
-from __future__ import annotations
-
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -102,7 +100,7 @@ def _find(messages: Sequence[Message]) -> tuple[int, _Kept | None]:
 def _still_holds(kept: _Kept, key: object, messages: Sequence[Message]) -> bool:
     return (
         len(messages) >= len(kept.messages)
-        and all(map(is_, map(call, kept.messages), messages))
+        and all(map(is_, map(call, kept.messages), messages, strict=False))
         and kept.key == key
         and encode_json(kept.mutable) == kept.mutable_json
     )

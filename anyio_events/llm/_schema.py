@@ -1,7 +1,5 @@
 """A Python type or a JSON Schema, as a schema for the model and a validator of what the model wrote."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -9,6 +7,8 @@ from pathlib import PurePath
 from typing import Any
 
 import msgspec
+lazy import jsonschema
+lazy import referencing
 
 from ._json import encode_json, fenced_json, parse_model_json
 
@@ -38,9 +38,6 @@ class Schema(msgspec.Struct, frozen=True):
 
 @lru_cache(maxsize=256)
 def _of_json_schema(encoded: bytes) -> Schema:
-    import jsonschema
-    import referencing
-
     schema = msgspec.json.decode(encoded)
     kind: Any = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
     try:
@@ -87,7 +84,7 @@ def _python_pattern(pattern: str) -> str | None:
     for candidate in (pattern, re.sub(r"\(\?<(?=[^=!])", "(?P<", pattern)):
         try:
             return re.compile(candidate).pattern
-        except (re.error, OverflowError, FutureWarning):
+        except re.error, OverflowError, FutureWarning:
             pass
     return None
 
@@ -109,7 +106,10 @@ def _of_type(kind: Any) -> Schema:
         definitions.update({prefix + name: part for name, part in described.pop("$defs", {}).items()})
         return described
 
-    schema = msgspec.json.schema(kind, schema_hook=describe_custom)
+    try:
+        schema = msgspec.json.schema(kind, schema_hook=describe_custom)
+    except RecursionError:
+        raise TypeError("a type alias can't refer to itself here; use a dataclass or a JSON Schema") from None
     definitions.update(schema.pop("$defs", {}))
     # Every API wants the object itself at the root, not a reference to it.
     if reference := schema.pop("$ref", None):

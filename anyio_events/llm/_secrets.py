@@ -1,7 +1,5 @@
 """Keeps keys and passwords out of errors, logs, reprs and sessions."""
 
-from __future__ import annotations
-
 import base64
 import html
 import json

@@ -7,8 +7,6 @@ next one rebuilds only the blocks that changed between the two, in either direct
 Any thread may read while the loop writes. So the log grows last, and each cache is one tuple, replaced whole.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Callable
 from operator import itemgetter

@@ -1,9 +1,7 @@
 """The event stream of one reply."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator, Callable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import attrs
 
@@ -15,7 +13,7 @@ from ._models import Model
 from ._snapshots import Transcript
 from ._writer import MessageWriter
 
-_Emit: TypeAlias = Callable[[AssistantMessageEvent], object]
+type _Emit = Callable[[AssistantMessageEvent], object]
 
 _NO_MODEL = Model("", "", "")
 

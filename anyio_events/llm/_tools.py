@@ -1,7 +1,5 @@
 """What a model may use: the caller's tools, and the vendor's search."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal

@@ -9,8 +9,6 @@ Every write is recorded in the transcript first, and its event is emitted afterw
   before any other event, or when that reader wakes.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 from contextlib import suppress

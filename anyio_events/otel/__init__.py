@@ -10,8 +10,6 @@ Rules:
 - A stop is not an error.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

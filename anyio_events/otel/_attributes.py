@@ -3,11 +3,9 @@
 The names are spelt out here, because the package of constants marks them as deprecated and lacks some.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, TypeAlias, assert_never
+from typing import Any, assert_never
 from urllib.parse import urlsplit
 
 from ..llm import (
@@ -27,7 +25,7 @@ from ..llm import (
     safe_url,
 )
 
-Attributes: TypeAlias = Mapping[str, Any]
+type Attributes = Mapping[str, Any]
 
 _PROVIDER_NAMES = {
     "amazon-bedrock": "aws.bedrock",
@@ -107,7 +105,7 @@ def structured(items: Any) -> Any:
     """``items`` as the lists, dicts and plain values that a span can hold. An empty list is left out."""
     try:
         return None if items == [] else plain_json(items)
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         return None  # The request will fail for the same reason, and report it as it does without tracing.
 
 

@@ -4,8 +4,6 @@ Each call is one script that takes one value and gives one back, however many ru
 run would cost the client more than all the rest of a delta.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Self
 

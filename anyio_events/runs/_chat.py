@@ -1,7 +1,5 @@
 """``Chat``: all that can be done with one user's one chat, from any worker."""
 
-from __future__ import annotations
-
 import json
 import re
 import secrets

@@ -1,7 +1,5 @@
 """The events that end a run which broke off. No I/O."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import msgspec

@@ -1,7 +1,5 @@
 """Why a run was not started."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

@@ -9,8 +9,6 @@ Once the run's ending is known and all its chunks are taken, the follower adds t
 or the rest of the log can't be had, it first ends whatever is open.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable
 from typing import Any, Self

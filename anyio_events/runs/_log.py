@@ -8,8 +8,6 @@ A log is a list of *chunks*, numbered from 1. A chunk is one or more events, eac
 - The terminal event is not in the log, but in the run's record. One write then frees the chat and ends the run.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 

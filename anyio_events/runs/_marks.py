@@ -4,8 +4,6 @@ Each run first adds a *mark*: a custom entry with the run's id, the id of its re
 Marks last as long as the session, so a message runs once even after its log has expired.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 

@@ -13,8 +13,6 @@ ended      ``live`` is null                                removed, with its log
 condition names the holder, so a worker that has lost a run changes nothing.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any

@@ -9,8 +9,6 @@ The steps shut the old worker out first, and each can be repeated if this worker
 5. End the run with no terminal event. Each follower then ends what is open.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 

@@ -1,16 +1,14 @@
 """A run, as any worker can know it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import attrs
 
 from ._follower import Follower, Followers
 from ._log import Ending
 
-Status: TypeAlias = Literal["stopping", "taken"]
+type Status = Literal["stopping", "taken"]
 
 
 @attrs.frozen

@@ -12,8 +12,6 @@ It has a task of its own from the claim on, so a request that goes away can't le
 If a store fails after step 2, the run is given up, and is recovered just as if this worker had died.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from typing import Any

@@ -1,7 +1,5 @@
 """``Runs``: opening, and shutting down."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime

@@ -1,7 +1,5 @@
 """Waking a task that serves many others."""
 
-from __future__ import annotations
-
 import anyio
 
 

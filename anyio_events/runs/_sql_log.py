@@ -4,8 +4,6 @@ Each call is one statement that takes one JSON value and gives one back, however
 would be slow in a way that is easy to miss: the driver lets go of the GIL for each, and waits to get it back.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import msgspec

@@ -4,11 +4,9 @@ All of it happens under the lease. Whatever can refuse a request comes before th
 changes nothing.
 """
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import anyio
 import attrs
@@ -21,7 +19,7 @@ from ..llm import UserMessage
 from ._errors import NotAwaitingError, UnavailableError, UnknownMessageError, store_errors
 from ._marks import ChatMessage, chat_messages, latest_mark, mark_of_message
 
-AgentFactory: TypeAlias = Callable[[Session, str], AgentHarness | Awaitable[AgentHarness]]
+AgentFactory = Callable[[Session, str], AgentHarness | Awaitable[AgentHarness]]
 """Makes the agent for one run, from the chat's session and the user. It may be async."""
 
 _FACTORY_PATIENCE = 60  # seconds. The chat is locked meanwhile, and no client can see a run to stop.
@@ -85,7 +83,7 @@ class Opened:
         return Plan(harness.stream(prompt))
 
 
-Planner: TypeAlias = Callable[[Opened], Awaitable[Plan | Repeat]]
+type Planner = Callable[[Opened], Awaitable[Plan | Repeat]]
 
 
 async def plan_prompt(chat: Opened, prompt: UserMessage, message_id: str, replaces: str | None) -> Plan | Repeat:

@@ -1,7 +1,5 @@
 """The database and the broker of a :class:`Runs`. The optional dependencies are imported only when one is made."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 

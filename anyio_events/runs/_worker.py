@@ -14,8 +14,6 @@ time out   when a store has not answered for a whole lease, breaks off our runs 
 Each of the first three makes one round trip at a time, for all runs together. A store that fails is tried again.
 """
 
-from __future__ import annotations
-
 import logging
 import secrets
 from collections.abc import Awaitable, Callable
@@ -211,7 +209,7 @@ class Worker:
             async with Session.open(self.database.session(record.chat, user=record.user)) as session:
                 if await self.records.holds(record.id, token):
                     await restore(session, record.id, chunks)
-        except (OSError, SessionConflictError):
+        except OSError, SessionConflictError:
             raise
         except Exception:  # Trying again would fail alike, and keep the chat locked for good.
             logger.exception("what the log of the run %s has could not be added to its session", record.id)

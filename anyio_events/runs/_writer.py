@@ -1,7 +1,5 @@
 """Writes the events of all this worker's runs to their logs, many runs in each write."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import anyio

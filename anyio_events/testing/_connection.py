@@ -1,7 +1,5 @@
 """The server's side of one HTTP/1.1 connection."""
 
-from __future__ import annotations
-
 import socket
 import struct
 import sys

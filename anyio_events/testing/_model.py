@@ -1,7 +1,5 @@
 """A model that follows a script, in the caller's event loop."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, ClassVar
 

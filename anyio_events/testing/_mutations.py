@@ -1,7 +1,5 @@
 """Turns a valid JSON payload into the ones that a decoder doesn't expect."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -21,7 +19,7 @@ def _with_holes(payload: bytes) -> list[tuple[bytes, bytes]]:
     """For each value in ``payload``, at any depth, the JSON before it and after it. Empty if it isn't JSON."""
     try:
         parsed = json.loads(payload)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return []
     parts = (json.dumps(each).encode().partition(json.dumps(_HOLE).encode()) for each in _holes(parsed))
     return [(before, after) for before, _, after in parts]

@@ -1,7 +1,5 @@
 """Checks a reply's events against the protocol, knowing nothing of how they were made."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any

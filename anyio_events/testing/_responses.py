@@ -1,10 +1,8 @@
 """What the loopback server hears, and what it answers."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 import anyio
 import attrs
@@ -14,8 +12,8 @@ from ._encoders import ENCODERS, encode
 from ._encoders.shared import ERRORS, Delta
 from ._script import ReplyLike, ScriptedReply, as_reply
 
-Fault: TypeAlias = Literal["cut", "close", "reset", "stall"]
-Piece: TypeAlias = bytes | anyio.Event
+Fault = Literal["cut", "close", "reset", "stall"]
+type Piece = bytes | anyio.Event
 
 
 @attrs.frozen

@@ -1,11 +1,9 @@
 """A reply that is written down in advance, and the order in which such replies are given."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 import attrs
 
@@ -90,7 +88,7 @@ class ScriptedReply:
         return _WORD.findall(text) if size is None else [text[at : at + size] for at in range(0, len(text), size)]
 
 
-ReplyLike: TypeAlias = str | AssistantContent | Sequence[str | AssistantContent] | ScriptedReply
+type ReplyLike = str | AssistantContent | Sequence[str | AssistantContent] | ScriptedReply
 
 
 def as_reply(reply: ReplyLike) -> ScriptedReply:

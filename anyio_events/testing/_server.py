@@ -1,13 +1,12 @@
 """A real HTTP server that follows a script."""
 
-from __future__ import annotations
-
 import math
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Self
+lazy import ssl
 
 import anyio
 import httptools
@@ -22,11 +21,8 @@ from ._encoders import get_encoder
 from ._responses import Plan, ServerRequest, ServerResponse, plan_response
 from ._script import ReplyLike, Script, as_reply
 
-if TYPE_CHECKING:
-    import ssl
-
-ResponseLike: TypeAlias = ReplyLike | ServerResponse
-_Answer: TypeAlias = Callable[[], Awaitable[ResponseLike]]
+type ResponseLike = ReplyLike | ServerResponse
+type _Answer = Callable[[], Awaitable[ResponseLike]]
 
 _CLIENT_FAULTS = (
     OSError,

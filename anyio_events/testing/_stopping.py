@@ -1,11 +1,9 @@
 """Stops a reply in a given way at a given moment, and checks how it ended."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import anyio
 import attrs
@@ -14,7 +12,7 @@ from anyio.lowlevel import checkpoint
 from ..llm import AssistantMessageEvent, AssistantMessageEventStream
 from ._protocol import check_protocol
 
-Way: TypeAlias = Literal["abort", "cancel_scope", "timeout", "outer_scope", "task_cancel", "leave", "raise"]
+Way = Literal["abort", "cancel_scope", "timeout", "outer_scope", "task_cancel", "leave", "raise"]
 
 _SECONDS_PER_TICK = 1 / 4000
 

@@ -1,7 +1,5 @@
 """Hypothesis strategies for replies, and for what goes wrong with them. Needs the extra ``testing``."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import get_args

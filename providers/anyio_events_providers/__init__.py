@@ -1,11 +1,11 @@
 """The wires, vendors and model catalogue that ship with anyio-events. They use only its public names."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from importlib import import_module
 
 from anyio_events.provider import Vendor, Wire
+
+lazy from ._vendors import VENDORS
 
 __all__ = ["WIRES", "load_vendors", "load_wire"]
 
@@ -26,6 +26,5 @@ def load_wire(api: str) -> Wire | None:
 
 def load_vendors() -> Mapping[str, Vendor]:
     """Our vendors, by name."""
-    from ._vendors import VENDORS
 
     return VENDORS

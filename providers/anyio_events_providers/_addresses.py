@@ -1,7 +1,5 @@
 """Reads addresses from the environment as the vendors' SDKs do, and completes requests that need no cloud library."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable

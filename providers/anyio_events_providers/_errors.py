@@ -1,7 +1,5 @@
 """The errors that only one vendor has. They are read through ``Vendor.classify``."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 

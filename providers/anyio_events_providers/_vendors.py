@@ -4,8 +4,6 @@ The variables are those that each vendor's own SDK reads, in its order. Where a 
 and to obey one without the other would send the gateway's key to the vendor.
 """
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib import import_module

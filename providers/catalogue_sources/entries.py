@@ -3,8 +3,6 @@
 This is the one place where a model's family is told from its id. What comes out is data, to be read in the diff.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """The second source: LiteLLM's table of models. It fills in what pi lacks, and the rest is compared with it."""
 
-from __future__ import annotations
-
 import datetime
 import json
 import re

@@ -318,7 +318,7 @@ async def test_past_messages_are_the_same_objects_in_each_request():
     model = ScriptedModel(call("echo"), "ok")
     await Agent(model, tools=[echo], messages=[Note()]).prompt("go")
     first, second = (request.context.messages for request in model.requests)
-    assert all(map(operator.is_, first, second))
+    assert all(map(operator.is_, first, second, strict=False))
 
 
 async def test_a_failed_assertion_in_a_script_comes_out_of_the_run():

@@ -1,4 +1,6 @@
 """Schemas, arguments, results, and the order in which calls run."""
+# Annotations in quotes are under test here.
+# ruff: noqa: UP037
 
 import dataclasses
 import datetime

@@ -69,7 +69,7 @@ class Pacer:
             try:
                 if chunk := next(chunks):
                     sock.send(chunk)  # A blocking socket takes all of it, and sendall() costs more on TLS.
-            except (StopIteration, OSError):
+            except StopIteration, OSError:
                 del slot[sock]
                 done.set()
 

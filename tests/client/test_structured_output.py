@@ -88,7 +88,7 @@ async def test_a_turn_of_tool_calls_needs_no_value():
 @dataclasses.dataclass
 class Tree:
     places: list[Pydantic]
-    children: list["Tree"]
+    children: list[Tree]
 
 
 @pytest.mark.parametrize("api", APIS)

@@ -100,7 +100,6 @@ def test_a_producer_that_the_loop_cancels_before_its_first_step_was_aborted():
     assert asyncio.run(main()) == [("aborted",)]
 
 
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="eager tasks came with Python 3.12")
 def test_an_eager_task_factory_does_not_run_the_producer_on_entering():
     async def main():
         asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)

@@ -307,3 +307,10 @@ def test_a_dict_of_histories_is_read_back():
 def test_a_file_that_is_not_utf8_is_refused_and_not_misread(encoding):
     with pytest.raises(ValueError, match="save it as UTF-8"):
         from_json(to_json(Context("café")).encode(encoding), Context)
+
+
+def test_from_json_takes_an_alias():
+    type History[T] = list[T]
+    type Anyone = Message
+    history = [UserMessage("Hi"), AssistantMessage("Hello")]
+    assert from_json(to_json(history), History[Anyone]) == history

@@ -19,8 +19,8 @@ class Colour(enum.Enum):
 @dataclasses.dataclass
 class Tree:
     label: str
-    children: "list[Tree]"
-    parent: "Tree | None" = None
+    children: list[Tree]
+    parent: Tree | None = None
 
 
 _LEAVES = [str, int, float, bool, Any, list, dict, Colour, Literal["a", "b"], Literal[1], Literal[1, "a", None]]

@@ -1,9 +1,7 @@
 """The protocols that front ends speak. Each reads requests, translates events and writes a history. No I/O."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import attrs
 
@@ -24,7 +22,7 @@ __all__ = [
     "protocol_named",
 ]
 
-ProtocolName: TypeAlias = Literal["vercel", "vercel-7", "ag-ui", "pi"]
+type ProtocolName = Literal["vercel", "vercel-7", "ag-ui", "pi"]
 
 
 @attrs.frozen

@@ -9,8 +9,6 @@ tool's progress, a search and a reply's sources are activities. The client's rul
 - An activity that has a message's id takes its place, which is how a reply is withdrawn.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

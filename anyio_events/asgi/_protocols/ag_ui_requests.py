@@ -1,7 +1,5 @@
 """What an AG-UI client posts."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 import msgspec

@@ -1,7 +1,5 @@
 """What a person is told when a run fails: a sentence for each cause, which says what to do."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Our own protocol. Its events are the forms themselves, so only its requests and its history are here."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Literal
 

@@ -3,19 +3,15 @@
 All of it is a stranger's input. Every fault in it is a ``ValueError`` whose text may be sent back.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import attrs
 import msgspec
 
 from ...agent import Answer, Approve, Decision, Deny, ToolAwaitingEvent, ToolResult
 from ...llm import FileContent, TextContent, Tool, ToolCall, UserContent, UserMessage, payload_parser
-
-T = TypeVar("T")
 
 MAX_ID = 1000
 Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID)]
@@ -104,7 +100,7 @@ def read_json(body: bytes) -> dict[str, Any]:
     return data
 
 
-def shaped(data: object, shape: type[T], what: str) -> T:
+def shaped[T](data: object, shape: type[T], what: str) -> T:
     try:
         return msgspec.convert(data, shape)
     except msgspec.ValidationError as error:

@@ -4,20 +4,18 @@ The same forms always give the same frames. A follower that reconnects relies on
 from the run's start, and those that it has had are skipped.
 """
 
-from __future__ import annotations
-
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, TypeGuard
 
 import attrs
 
 from ...llm import encode_json
 from .requests import ChatRequest
 
-Form: TypeAlias = Mapping[str, Any]
-Frame: TypeAlias = Mapping[str, Any]
+type Form = Mapping[str, Any]
+type Frame = Mapping[str, Any]
 
 _DELTAS = frozenset({"text_delta", "thinking_delta", "toolcall_delta"})
 _BLOCK_KINDS = {"text_start": "text", "thinking_start": "thinking", "toolcall_start": "toolCall"}

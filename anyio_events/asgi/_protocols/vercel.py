@@ -9,8 +9,6 @@ One answer, with all its turns, is one message, and each reply is a step of it. 
 - A client that reconnects empties the message. If the run continues one, its earlier parts are sent again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby

@@ -1,7 +1,5 @@
 """What Vercel's AI SDK posts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 

@@ -4,8 +4,6 @@ A session doesn't know where its model is, and a server may quote any part of th
 shape of one goes, even a link to a vendor's help. The reply that the run returns keeps the whole text.
 """
 
-from __future__ import annotations
-
 import re
 
 _REST = r"""(?:[^\s"'`<>]*[^\s"'`<>.,;:!?)\\])?"""  # up to a space or a quote, without the sentence's punctuation

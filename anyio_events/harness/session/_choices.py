@@ -1,7 +1,5 @@
 """Which model a branch goes on with, and what a session has cost. No I/O."""
 
-from __future__ import annotations
-
 from itertools import chain
 from typing import Any
 

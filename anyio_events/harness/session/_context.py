@@ -4,8 +4,6 @@
 - A compaction's ``systemMessage`` stands for all the system messages before it, also for those among what it kept.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import attrs

@@ -1,7 +1,5 @@
 """What one line of pi's session format, version 3, must hold, and what it means. No I/O."""
 
-from __future__ import annotations
-
 import json
 import os
 import uuid

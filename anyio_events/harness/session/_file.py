@@ -1,7 +1,5 @@
 """A session in a locked, private file that only grows. Everything here blocks, and runs in a thread."""
 
-from __future__ import annotations
-
 import codecs
 import json
 import logging

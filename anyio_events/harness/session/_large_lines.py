@@ -4,8 +4,6 @@ Such a file is never made into text, which would be one more copy of it. It is c
 thread runs during a copy, and that includes the event loop's.
 """
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable
 from typing import Any

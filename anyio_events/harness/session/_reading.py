@@ -1,7 +1,5 @@
 """From a store's lines to a tree, or to an error that names the line. Every line is checked. No I/O."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 

@@ -1,14 +1,12 @@
 """A conversation as an append-only tree."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import attrs
 from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
@@ -34,7 +32,7 @@ from ._stored_messages import as_sent, message_form
 from ._threads import finish_in_thread
 from ._tree import Tree
 
-Place: TypeAlias = str | os.PathLike[str] | SessionStore
+type Place = str | os.PathLike[str] | SessionStore
 
 
 class Session:

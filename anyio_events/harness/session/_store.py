@@ -1,7 +1,5 @@
 """What a session asks of the place where it is kept."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """Messages of any role, to and from the JSON that a session stores."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

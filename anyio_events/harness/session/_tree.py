@@ -4,8 +4,6 @@ An entry is known by its index, which is its place in the order of writing. So a
 its child's. The record of a move (a ``leaf`` entry) is on no branch: it only says what the next entry will follow.
 """
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Iterator
 from typing import Any

@@ -9,12 +9,10 @@ Rules:
 - A few connections are kept for ``urgent`` work, so that leases and logs never queue behind many sessions.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 import sqlalchemy as sa
@@ -23,15 +21,13 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from . import _sqlite
 
-T = TypeVar("T")
-
 _ORDINARY, _URGENT = 6, 3  # connections
 _PATIENCE = 10  # seconds, to connect or to get a lock
 _QUEUE_PATIENCE = 30  # seconds, to wait behind this process's other calls
 _POSTGRES_DEFAULTS = {"connect_timeout": _PATIENCE, "keepalives_idle": _PATIENCE, "tcp_user_timeout": 20_000}
 
 
-async def in_thread(function: Callable[..., T], *arguments: object) -> T:
+async def in_thread[T](function: Callable[..., T], *arguments: object) -> T:
     """Call ``function`` in a thread, apart from the application's. If this is cancelled, the call still goes on."""
     return await to_thread.run_sync(function, *arguments, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
 
@@ -47,7 +43,7 @@ class Connections:
     def __init__(self, url: str) -> None:
         try:
             self._url = parsed = sa.make_url(url)
-        except (sa.exc.ArgumentError, ValueError):
+        except sa.exc.ArgumentError, ValueError:
             raise ValueError("the database must be a URL, such as 'sqlite:///chats.db'") from None
         if parsed.get_backend_name() not in ("sqlite", "postgresql"):
             raise ValueError(f"the database must be sqlite or postgresql, not {parsed.get_backend_name()!r}")

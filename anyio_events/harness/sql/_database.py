@@ -1,7 +1,5 @@
 """``Database``: many sessions in one place, named within their users."""
 
-from __future__ import annotations
-
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Self

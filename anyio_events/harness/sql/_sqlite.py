@@ -4,8 +4,6 @@ A process that freezes while it holds the write lock holds up all the others. Wa
 that time, so a commit doesn't wait. A writer that needs it syncs the write-ahead log afterwards, with the lock free.
 """
 
-from __future__ import annotations
-
 import os
 import sqlite3
 import time

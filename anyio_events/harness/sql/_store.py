@@ -4,8 +4,6 @@ A line's key is its session and its position. That alone keeps two writers from 
 position, and the database takes only one. No lock is held in between.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from typing import Any

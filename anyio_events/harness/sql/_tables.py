@@ -4,8 +4,6 @@ Text from outside is stored as bytes, since PostgreSQL's text can't hold NUL. Na
 an index can't hold a long one.
 """
 
-from __future__ import annotations
-
 import hashlib
 
 import sqlalchemy as sa

@@ -1,7 +1,5 @@
 """The servers' side of the five wires: a scripted reply, as each vendor would send it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from .._script import ReplyLike, ScriptedReply, as_reply

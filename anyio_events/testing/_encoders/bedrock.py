@@ -1,7 +1,5 @@
 """Bedrock's Converse API, in AWS's binary event stream."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Google's generateContent API. Calls come whole, and a signature sits on a part."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

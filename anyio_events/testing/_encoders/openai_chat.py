@@ -1,7 +1,5 @@
 """OpenAI's Chat Completions API. Thinking goes in ``reasoning_content``, as compatible servers send it."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from typing import Any

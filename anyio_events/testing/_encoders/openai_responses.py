@@ -1,11 +1,9 @@
 """OpenAI's Responses API."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from ...llm import TextContent, ThinkingContent, ToolCall, Usage
 from .._script import ScriptedReply
@@ -28,8 +26,8 @@ _UNFINISHED: dict[str, Any] = {
 }
 
 # Gives the events of one output item, up to "output_item.done", and returns the finished item.
-_Item: TypeAlias = Generator[bytes, None, dict[str, Any]]
-_Event: TypeAlias = Callable[..., bytes]
+type _Item = Generator[bytes, None, dict[str, Any]]
+type _Event = Callable[..., bytes]
 
 
 def _events(reply: ScriptedReply, stop: str | None) -> Iterator[bytes]:

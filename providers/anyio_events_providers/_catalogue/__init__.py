@@ -3,8 +3,6 @@
 NOTICE.md says where the facts come from. ``nox -s catalogue`` writes the files again.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache

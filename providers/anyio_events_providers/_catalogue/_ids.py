@@ -9,8 +9,6 @@
 A Claude that is newer than the catalogue has no such entry. It is only asked in the way that the newest listed one is.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 

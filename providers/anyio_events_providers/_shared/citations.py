@@ -1,7 +1,5 @@
 """Citations whose offsets count from the start of all a reply's text, which may be in several blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 
 import attrs

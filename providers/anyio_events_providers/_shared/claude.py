@@ -1,7 +1,5 @@
 """How Claude is asked to think and to keep to a schema, on Anthropic's API and on Bedrock."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Literal
 

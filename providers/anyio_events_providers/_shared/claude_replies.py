@@ -1,16 +1,12 @@
 """What the replies of Anthropic's API and Bedrock have in common: numbered blocks, and words for stopping."""
 
-from __future__ import annotations
-
 import json
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from anyio_events import Failure, ReplyError
 from anyio_events.provider import MessageWriter
-
-S = TypeVar("S", bound=msgspec.Struct)
 
 CUT = ("max_tokens", "model_context_window_exceeded")
 _FILTERED = Failure("content_filter")
@@ -61,7 +57,7 @@ class Held(msgspec.Struct):
         if text := "".join(self.input).strip():
             try:
                 self.call["input"] = json.loads(text, strict=False)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 return
         writer.server_item(self.item)
 
@@ -91,7 +87,7 @@ class Searches:
             self._writer.search(str(call_id), done=True)
 
 
-def known_fields(citation: dict[str, Any], shape: type[S]) -> S:
+def known_fields[S: msgspec.Struct](citation: dict[str, Any], shape: type[S]) -> S:
     """A citation of a new shape is kept without its typed fields, since it is no reason to lose the reply."""
     try:
         return msgspec.convert(citation, shape, strict=False)

@@ -1,7 +1,5 @@
 """What Anthropic's API and Bedrock both ask of a history, beyond its repair."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Options and the fields of requests and replies."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

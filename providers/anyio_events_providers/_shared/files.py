@@ -1,7 +1,5 @@
 """Images and other files in a request."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import attrs

@@ -1,17 +1,11 @@
 """Reading a model's quirks."""
 
-from __future__ import annotations
-
-from typing import TypeVar
-
 import msgspec
 
 from anyio_events import Model, ReplyError
 
-Q = TypeVar("Q", bound=msgspec.Struct)
 
-
-def read_quirks(model: Model, shape: type[Q]) -> Q:
+def read_quirks[Q: msgspec.Struct](model: Model, shape: type[Q]) -> Q:
     """The quirks that ``shape`` declares. Other names are meant for other wires."""
     try:
         return msgspec.convert(model.quirks, shape)

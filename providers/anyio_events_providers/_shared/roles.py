@@ -1,7 +1,5 @@
 """Alternating roles, for the APIs that insist on them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What a request says about the vendor's web search."""
 
-from __future__ import annotations
-
 from anyio_events import ReplyError, WebSearch
 from anyio_events.provider import Request
 

@@ -1,7 +1,5 @@
 """Counts a reply's tokens, with those that the API reports apart."""
 
-from __future__ import annotations
-
 from anyio_events import Model, Usage
 from anyio_events.provider import MessageWriter
 

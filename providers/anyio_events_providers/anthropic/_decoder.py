@@ -1,7 +1,5 @@
 """Decodes a reply of the Messages API."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import msgspec

@@ -1,7 +1,5 @@
 """The fields of the Messages API's events that we read. Any may be missing or null."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from msgspec import Struct

@@ -1,7 +1,5 @@
 """A history, as the Messages API takes it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, assert_never

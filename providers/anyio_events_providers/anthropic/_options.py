@@ -1,7 +1,5 @@
 """What only this wire can be asked."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 

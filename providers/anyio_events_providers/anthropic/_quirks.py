@@ -1,7 +1,5 @@
 """How a model differs from the plain Messages API."""
 
-from __future__ import annotations
-
 from .._shared.claude import ClaudeQuirks
 
 

@@ -1,7 +1,5 @@
 """Builds a request to the Messages API."""
 
-from __future__ import annotations
-
 from typing import Any
 from urllib.parse import quote
 

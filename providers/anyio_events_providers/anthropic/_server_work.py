@@ -1,7 +1,5 @@
 """The server's own tools in a history: which of their blocks can go back, and the container that their code ran in."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import attrs

@@ -1,7 +1,5 @@
 """Tools, as the Messages API declares them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,12 +1,11 @@
 """Finds Bedrock's address and region, from the environment and the AWS profile."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping
 from functools import lru_cache
 from urllib.parse import unquote, urlsplit
+lazy import configparser
 
 from anyio_events import ReplyError
 from anyio_events.provider import Outgoing, run_blocking
@@ -62,7 +61,6 @@ def _sections(path: str) -> _Sections:
 @lru_cache(maxsize=2)
 def _parsed(path: str, version: tuple[int, int]) -> _Sections:
     """``version`` only makes a file that has changed be read again."""
-    import configparser
 
     parser = configparser.RawConfigParser()
     try:

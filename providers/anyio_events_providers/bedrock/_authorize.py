@@ -1,13 +1,12 @@
 """Gives a request to Bedrock its address, and signs it if it has no key."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
+lazy import hashlib
 
 import attrs
 
@@ -15,8 +14,6 @@ from anyio_events import ReplyError
 from anyio_events.provider import Outgoing, run_blocking
 
 from ._address import configured_endpoint, find_region, read_profile, regional_endpoint
-
-T = TypeVar("T")
 
 _NO_KEY = "no credentials for Amazon Bedrock: set AWS_BEARER_TOKEN_BEDROCK, pass api_key=, or"
 
@@ -48,7 +45,7 @@ async def authorize(outgoing: Outgoing) -> Outgoing:
     return outgoing if has_key else await _in_thread(functools.partial(_signed, outgoing, credentials, region))
 
 
-async def _in_thread(function: Callable[[], T]) -> T:
+async def _in_thread[T](function: Callable[[], T]) -> T:
     try:
         return await run_blocking(function)
     except ReplyError:
@@ -83,8 +80,6 @@ def _credentials() -> Any:
 
 
 def _signed(outgoing: Outgoing, credentials: Any, region: str) -> Outgoing:
-    import hashlib
-
     from botocore.auth import SigV4Auth
     from botocore.awsrequest import AWSRequest
 

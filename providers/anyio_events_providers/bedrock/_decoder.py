@@ -1,7 +1,5 @@
 """Decodes a reply of the Converse API."""
 
-from __future__ import annotations
-
 import base64
 from typing import Any
 
@@ -11,7 +9,7 @@ from anyio_events.provider import MessageWriter, Request, payload_parser
 from .._shared.claude_replies import Held, Searches, known_fields, page_range, set_stop_reason
 from ._events import BlockEvent, Delta, MessageEvent, Place, ReasoningDelta, Source, Start
 
-_NO_TEXT = object()
+_NO_TEXT = sentinel("_NO_TEXT")
 
 _parse_block = payload_parser(BlockEvent)
 _parse_message = payload_parser(MessageEvent)

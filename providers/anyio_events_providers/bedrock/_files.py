@@ -1,7 +1,5 @@
 """Files, as the Converse API takes them."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ A frame is its total length, the length of its headers and a CRC-32 of those two
 of all that. Numbers are big-endian.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from zlib import crc32

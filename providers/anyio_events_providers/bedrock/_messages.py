@@ -1,7 +1,5 @@
 """A history, as the Converse API takes it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, assert_never
 

@@ -1,7 +1,5 @@
 """How a model differs from the plain Converse API."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from .._shared.claude import ClaudeQuirks

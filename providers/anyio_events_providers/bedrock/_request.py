@@ -1,7 +1,5 @@
 """Builds a request to the Converse API."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote

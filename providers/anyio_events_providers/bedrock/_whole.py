@@ -1,7 +1,5 @@
 """Reads a reply that a gateway sent whole, as Converse does, by telling it to the decoder as a stream's events."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Arguments that Vertex streams, which it does if ``streamFunctionCallArguments`` is set."""
 
-from __future__ import annotations
-
 import re
 
 from anyio_events.provider import encode_json

@@ -1,7 +1,5 @@
 """A history, as generateContent takes it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any, assert_never
 

@@ -4,8 +4,6 @@ The wire has no blocks, only parts. Neighbouring parts of one kind make one bloc
 body ends after a finish reason.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any
 

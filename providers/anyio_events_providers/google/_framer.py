@@ -1,7 +1,5 @@
 """Server-sent events, and the bare JSON error with which Google ends a stream that fails midway."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

@@ -6,8 +6,6 @@ too. Where the two disagree, the quotation is right. A passage waits until its t
 source that supports no passage is cited when the reply ends.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple

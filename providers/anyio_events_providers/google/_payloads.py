@@ -1,7 +1,5 @@
 """The fields of a streamed chunk that we read. Any of them may be missing or null."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import msgspec

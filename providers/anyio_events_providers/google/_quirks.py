@@ -1,7 +1,5 @@
 """How a model differs from the plain generateContent API."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 import msgspec

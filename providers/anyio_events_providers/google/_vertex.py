@@ -1,7 +1,5 @@
 """Finds Vertex AI's address, and a token for a request that has no key, for Gemini and for Claude."""
 
-from __future__ import annotations
-
 import functools
 import re
 import threading

@@ -1,7 +1,5 @@
 """Joins the fragments of tool calls, whose indexes and ids can't be trusted."""
 
-from __future__ import annotations
-
 import attrs
 
 from anyio_events.provider import MessageWriter, encode_json

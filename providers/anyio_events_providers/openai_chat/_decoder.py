@@ -1,7 +1,5 @@
 """Turns the chunks of a Chat Completions reply into calls on the message writer."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, Literal
 

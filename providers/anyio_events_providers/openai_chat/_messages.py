@@ -1,7 +1,5 @@
 """A history as Chat Completions' messages."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, assert_never

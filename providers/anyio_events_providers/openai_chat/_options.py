@@ -1,7 +1,5 @@
 """The settings that only Chat Completions has."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import attrs

@@ -1,7 +1,5 @@
 """What a user's message holds, in each server's form."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, assert_never
 

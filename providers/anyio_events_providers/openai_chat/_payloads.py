@@ -1,7 +1,5 @@
 """The chunks of a reply. Any field may be missing or null, somewhere."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from msgspec import Struct

@@ -1,12 +1,10 @@
 """How servers and models differ from plain Chat Completions."""
 
-from __future__ import annotations
-
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from .._shared.openai.quirks import CommonQuirks
 
-FileForm: TypeAlias = Literal["openai", "openrouter", "mistral", "images"]
+FileForm = Literal["openai", "openrouter", "mistral", "images"]
 
 
 class Quirks(CommonQuirks, frozen=True, kw_only=True):

@@ -1,7 +1,5 @@
 """Builds a Chat Completions request."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

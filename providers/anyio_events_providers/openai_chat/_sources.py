@@ -3,8 +3,6 @@
 Some come before any text, and some are repeated in every chunk. Each is cited once, as soon as there is text.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 

@@ -11,8 +11,6 @@ A tag may be split anywhere, so what may be the start of one is held back. A mod
 ever closing the tag was writing about it. That is known only at the end, when the whole text is given as the answer.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """A reply's thinking, and what is needed to send it back."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from anyio_events.provider import MessageWriter

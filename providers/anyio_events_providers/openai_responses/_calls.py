@@ -1,7 +1,5 @@
 """The output items that call the caller's tools."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Turns the events of a Responses reply into calls on the message writer."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from itertools import chain
 from typing import Any

@@ -1,7 +1,5 @@
 """A history as Responses' input items."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import zip_longest

@@ -1,7 +1,5 @@
 """The output items of a reply. Each may be told three times: in deltas, when it is done, and when the reply is."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The settings that only Responses has."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How servers and models differ from the plain Responses API."""
 
-from __future__ import annotations
-
 from .._shared.openai.quirks import CommonQuirks, SearchForm
 
 

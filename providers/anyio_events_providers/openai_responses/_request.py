@@ -1,7 +1,5 @@
 """Builds a Responses request."""
 
-from __future__ import annotations
-
 from anyio_events.provider import Request, WireRequest
 
 from .._shared.fields import without_none

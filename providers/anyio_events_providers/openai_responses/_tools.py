@@ -1,7 +1,5 @@
 """The tools of a request: functions, OpenAI's own kinds that the caller runs, and those that the vendor runs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

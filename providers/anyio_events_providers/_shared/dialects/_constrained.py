@@ -1,7 +1,5 @@
 """Whether constrained decoding can express a fitted schema."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ._dialect import Dialect

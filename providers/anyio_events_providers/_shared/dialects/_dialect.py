@@ -1,7 +1,5 @@
 """A dialect, as data."""
 
-from __future__ import annotations
-
 import attrs
 
 

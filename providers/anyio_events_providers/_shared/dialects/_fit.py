@@ -1,7 +1,5 @@
 """From the plain form of a schema to a dialect."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from functools import lru_cache
@@ -84,7 +82,7 @@ def _inlined(parts: dict[str, Any]) -> dict[str, Any]:
 
     try:
         return {reference: inline(part) for reference, part in parts.items() if reference in kept}
-    except (OverflowError, RecursionError):
+    except OverflowError, RecursionError:
         return parts
 
 
@@ -129,6 +127,6 @@ def _is_plain_pattern(pattern: str) -> bool:
         return False
     try:
         re.compile(pattern)
-    except (re.error, OverflowError):
+    except re.error, OverflowError:
         return False
     return True

@@ -1,13 +1,11 @@
 """Walking schemas, and small changes to one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from anyio_events.provider import encode_json
 
-Node: TypeAlias = dict[str, Any]
+type Node = dict[str, Any]
 
 _BY_NAME = ("properties", "patternProperties", "dependentSchemas", "$defs")
 UNIONS = ("anyOf", "oneOf", "allOf")

@@ -1,7 +1,5 @@
 """The plain form of a schema, which all dialects start from."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Every API wants a plain object at the root of a tool's schema, so a union there is merged into one."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

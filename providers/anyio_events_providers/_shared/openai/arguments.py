@@ -6,8 +6,6 @@ and a call that was cut must never look whole. So a fragment counts as a repeat 
 Until that is known it is held back, and if that is never known it is added.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable
 

@@ -1,7 +1,5 @@
 """OpenAI's annotations, whose offsets count code points, as Python's do."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

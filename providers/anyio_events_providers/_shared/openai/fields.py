@@ -1,10 +1,9 @@
 """The parts of a request that both of OpenAI's APIs spell alike."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any
+lazy import hashlib
 
 import attrs
 
@@ -20,7 +19,7 @@ _TOOLS = Dialect(any_pattern=False)
 _INLINED_TOOLS = Dialect(any_pattern=False, inline_references=True)
 
 #: The documents that OpenAI reads. It tells their kind by the ending of the name.
-DOCUMENTS = {
+DOCUMENTS: dict[str, str] = {
     "application/pdf": ".pdf",
     "application/rtf": ".rtf",
     "application/msword": ".doc",
@@ -127,6 +126,5 @@ def _session(request: Request) -> str | None:
         return None
     if re.fullmatch(r"[!-~]{1,64}", session):
         return session
-    import hashlib  # It is slow to import, and seldom needed.
 
     return hashlib.sha256(encode_json(session)).hexdigest()

@@ -1,7 +1,5 @@
 """Structured output: the format to ask for, and what the prompt must say."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Text that comes wrapped in parts or in JSON, and refusals."""
 
-from __future__ import annotations
-
 from anyio_events import ReplyError
 from anyio_events.provider import payload_parser
 

@@ -1,12 +1,10 @@
 """The quirks that mean the same on both of OpenAI's APIs."""
 
-from __future__ import annotations
-
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import msgspec
 
-SearchForm: TypeAlias = Literal["openai", "xai", "openrouter"]
+SearchForm = Literal["openai", "xai", "openrouter"]
 
 
 class CommonQuirks(msgspec.Struct, frozen=True, kw_only=True):

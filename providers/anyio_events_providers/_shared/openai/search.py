@@ -1,7 +1,5 @@
 """``WebSearch`` as each vendor's own tool."""
 
-from __future__ import annotations
-
 from typing import Any, assert_never
 
 import attrs

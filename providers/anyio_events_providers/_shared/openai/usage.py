@@ -1,7 +1,5 @@
 """Token counts, under all the names that OpenAI and compatible servers give them."""
 
-from __future__ import annotations
-
 import msgspec
 
 from anyio_events.provider import MessageWriter
