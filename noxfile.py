@@ -11,6 +11,7 @@ nox.options.sessions = ["lint", "types", "tests", "docs", "package"]
 nox.options.reuse_venv = "yes"
 
 PROJECT = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
+PYTHONS = [name.rpartition(" ")[2] for name in PROJECT["classifiers"] if "Python :: 3." in name]
 
 
 def pytest(session, *arguments, env=None):
@@ -95,6 +96,12 @@ def slow(session):
     pytest(session, "-m", "slow", "-s")
 
 
+@nox.session(python=PYTHONS)
+def pythons(session):
+    """The quick suite on each supported Python."""
+    tests(session)
+
+
 @nox.session
 def uvloop(session):
     """The quick suite, with uvloop as asyncio's loop."""
@@ -112,7 +119,7 @@ def lowest(session):
 
 @nox.session
 def fuzz(session):
-    """Run atheris on all that parses bytes from outside. Takes the seconds for each."""
+    """Run atheris on all that parses bytes from outside. Takes the seconds for each. Needs Python 3.14."""
     session.install("-e", ".", "atheris")
     session.run("python", "-m", "tests.fuzz", *session.posargs)
 

@@ -1,11 +1,7 @@
 """Cancellation-safe streaming of LLM replies and agent runs, on trio and asyncio."""
 
-# The wires' options are importable from here too. They are lazy, so that importing us loads no provider.
-lazy from anyio_events_providers.anthropic import AnthropicOptions as AnthropicOptions
-lazy from anyio_events_providers.bedrock import BedrockOptions as BedrockOptions
-lazy from anyio_events_providers.google import GoogleOptions as GoogleOptions
-lazy from anyio_events_providers.openai_chat import OpenAIChatOptions as OpenAIChatOptions
-lazy from anyio_events_providers.openai_responses import OpenAIResponsesOptions as OpenAIResponsesOptions
+import importlib as _importlib
+import typing as _typing
 
 from ._version import __version__
 from .client import (
@@ -142,3 +138,24 @@ __all__ = [
     "to_json",
     "transform_text",
 ]
+
+# The wires' options are importable from here too, but importing us loads no provider.
+if _typing.TYPE_CHECKING:
+    from anyio_events_providers.anthropic import AnthropicOptions as AnthropicOptions
+    from anyio_events_providers.bedrock import BedrockOptions as BedrockOptions
+    from anyio_events_providers.google import GoogleOptions as GoogleOptions
+    from anyio_events_providers.openai_chat import OpenAIChatOptions as OpenAIChatOptions
+    from anyio_events_providers.openai_responses import OpenAIResponsesOptions as OpenAIResponsesOptions
+else:
+    _OPTIONS = {
+        "AnthropicOptions": "anthropic",
+        "BedrockOptions": "bedrock",
+        "GoogleOptions": "google",
+        "OpenAIChatOptions": "openai_chat",
+        "OpenAIResponsesOptions": "openai_responses",
+    }
+
+    def __getattr__(name):
+        if name not in _OPTIONS:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(_importlib.import_module(f"anyio_events_providers.{_OPTIONS[name]}"), name)

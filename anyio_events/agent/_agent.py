@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from typing import Any, TypeForm, Unpack, overload
+from typing import Any, Unpack, overload
 
 from anyio import get_current_task
 from anyio.abc import TaskGroup
@@ -61,7 +61,7 @@ class Agent[Output = Any](AgentState):
         tools: Iterable[AnyTool] = (),
         system_prompt: str | None = None,
         messages: Prompt | History = (),
-        output_type: TypeForm[Output],
+        output_type: type[Output],
         **options: Unpack[AgentOptions],
     ) -> None: ...
     @overload

@@ -10,8 +10,6 @@ from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import msgspec
-lazy import docstring_parser
-lazy import pydantic
 
 from ..llm import Schema, without_aliases
 
@@ -75,6 +73,8 @@ class Signature:
             raise TypeError(f"{self.name} is a method; make the tool from an instance: tool(instance.{self.name})")
         try:
             if _needs_pydantic(hint):
+                import pydantic
+
                 hint = pydantic.create_model(name, __base__=pydantic.RootModel[hint])
             Schema.of(hint)
         except (TypeError, NameError) as error:
@@ -157,6 +157,7 @@ def _resolved(annotation: Any, names: dict[str, Any]) -> Any:
 
 def _read_docstring(text: str) -> tuple[str, dict[str, str | None]]:
     """The description of each parameter, and all else that the docstring says."""
+    import docstring_parser
 
     parsed = docstring_parser.parse(text)
     if not parsed.params:

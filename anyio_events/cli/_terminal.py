@@ -1,10 +1,12 @@
 """Showing replies in a terminal. What a model or a server wrote is shown as text, never obeyed."""
 
 import sys
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from .. import AssistantMessage, AssistantMessageEvent, Citation, FileContent, ToolResultMessage, Usage
-lazy from ..agent import AgentEvent
+
+if TYPE_CHECKING:
+    from ..agent import AgentEvent
 
 # C0 and C1 controls, which start escape sequences, and the overrides of text direction.
 _CONTROLS = [*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]

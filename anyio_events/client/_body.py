@@ -5,7 +5,7 @@ from typing import Any
 
 from ..llm import ReplyError, encode_json_parts
 
-ABSENT = sentinel("ABSENT")
+ABSENT = object()
 
 
 class Body:

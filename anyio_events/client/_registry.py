@@ -3,7 +3,6 @@
 from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any
-lazy from importlib.metadata import entry_points
 
 from ..llm import Model
 from ._providers import HttpModel, Vendor, Wire
@@ -18,6 +17,8 @@ def _built_in() -> Any:
 
 @cache
 def _entry_points() -> Any:
+    from importlib.metadata import entry_points
+
     return entry_points(group=_ENTRY_POINT_GROUP)
 
 

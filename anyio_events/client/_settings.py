@@ -3,7 +3,6 @@
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypedDict, get_args
-lazy import difflib
 
 import attrs
 
@@ -156,6 +155,8 @@ def check_settings(settings: Mapping[str, Any], shape: Any) -> None:
     """Raise for a mistake in the calling code. Values aren't shown, since a misplaced one may be a key."""
     for name, value in settings.items():
         if name not in shape.__optional_keys__:
+            import difflib
+
             close = difflib.get_close_matches(name, shape.__optional_keys__, 1)
             hint = _ELSEWHERE.get(name) or (f"did you mean {close[0]!r}?" if close else "see Settings")
             raise TypeError(f"{name!r} is not a setting here; {hint}")

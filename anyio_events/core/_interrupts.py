@@ -12,8 +12,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-lazy from trio import lowlevel
-
 _marks: list[tuple[Callable[..., Any], bool]] = []
 
 
@@ -33,6 +31,8 @@ _marks.append((call_hook, False))
 
 
 def give_marks_to_trio() -> None:
+    from trio import lowlevel
+
     with suppress(IndexError):  # Another thread's loop may take the last one.
         while _marks:
             function, protected = _marks.pop()

@@ -12,12 +12,10 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any, cast
-lazy import asyncio
 
 import anyio
 from anyio.abc import AsyncBackend
 from anyio.lowlevel import EventLoopToken, current_token
-lazy from trio import lowlevel
 
 from ._interrupts import give_marks_to_trio
 
@@ -113,6 +111,8 @@ def current_clock() -> Callable[[], float]:
 
 class _Asyncio(Loop):
     def __init__(self, token: EventLoopToken) -> None:
+        import asyncio
+
         super().__init__(token)
         self._loop = cast(asyncio.AbstractEventLoop, token.native_token)
         self.current_task = partial(asyncio.current_task, self._loop)
@@ -187,6 +187,8 @@ class _Asyncio(Loop):
 
 class _Trio(Loop):
     def __init__(self, token: EventLoopToken) -> None:
+        from trio import lowlevel
+
         super().__init__(token)
         self._trio = lowlevel
         self.current_task = lowlevel.current_task

@@ -37,7 +37,7 @@ from ._task import OwnedTask, is_interrupt
 
 DEFAULT_MAX_BUFFER = 1024
 _YIELD_EVERY = 64
-_NO_RESULT: Any = sentinel("_NO_RESULT")
+_NO_RESULT: Any = object()
 _NOT_ENTERED = "this stream starts when its block is entered: use 'async with ... as events:' around this"
 
 

@@ -5,7 +5,7 @@ handlers that :meth:`AgentHarness.on` added. All of it uses only the agent's pub
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, TypeForm, Unpack, cast, overload
+from typing import Any, Unpack, cast, overload
 
 import attrs
 from anyio.abc import TaskGroup
@@ -82,7 +82,7 @@ class AgentHarness[Output = Any](Agent[Output]):
         system_prompt: str | None = None,
         resources: Resources | None = None,
         compaction: CompactionSettings | None = None,
-        output_type: TypeForm[Output],
+        output_type: type[Output],
         **options: Unpack[AgentOptions],
     ) -> None: ...
     @overload

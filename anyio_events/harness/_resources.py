@@ -10,7 +10,6 @@ from typing import Any
 
 import attrs
 from anyio import to_thread
-lazy import yaml
 
 type Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -204,6 +203,8 @@ def _text(fields: dict[Any, Any], name: str) -> str:
 
 
 def _read(path: Path) -> tuple[dict[Any, Any], str]:
+    import yaml
+
     text = path.read_text("utf-8-sig")
     front = _FRONT_MATTER.match(text)
     if front is None:

@@ -14,7 +14,6 @@ from typing import Any
 
 import anyio
 from anyio.lowlevel import checkpoint
-lazy import httpx
 
 from ..core import run_to_the_end
 from ._closing import unwind
@@ -59,6 +58,8 @@ async def post_through_socks(
     on_sent: Callable[[], None],
     connect_timeout: float | None,
 ) -> Reply:
+    import httpx
+
     if context is None:
         # Given no context, httpx would load the certificates even for plain HTTP.
         context = await default_ssl_context() if route.needs_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

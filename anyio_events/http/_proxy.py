@@ -7,7 +7,6 @@ import re
 import sys
 from typing import NamedTuple
 from urllib.parse import quote
-lazy import urllib.request
 
 from ._errors import HttpError
 from ._request import Origin, parse_url
@@ -62,6 +61,8 @@ class Proxies:
 
 
 def _search(origin: Origin) -> Proxy | None:
+    import urllib.request  # slow to import
+
     settings = urllib.request.getproxies()  # the environment's, or else those of macOS or Windows
     url = settings.get(origin.scheme) or settings.get("all")
     if not url or any(_covers(entry.strip(), origin) for entry in settings.get("no", "").split(",")):

@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
-lazy import idna
-
 from ._errors import HttpError
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -84,6 +82,7 @@ def _ascii_host(host: str) -> str:
     if host.isascii() and "xn--" not in host:
         return host
     # Python's own codec follows the standard of 2003, which takes "straße.de" for another host, "strasse.de".
+    import idna
 
     return idna.encode(host, uts46=True).decode()
 

@@ -5,9 +5,6 @@ import ssl
 import sys
 import threading
 
-lazy import certifi
-lazy import truststore
-
 from ._errors import HttpError
 from ._threads import in_thread
 
@@ -93,6 +90,8 @@ def _load(file: str | None, directory: str | None) -> ssl.SSLContext:
     if directory:
         return ssl.create_default_context(capath=directory)
 
+    import truststore
+
     system = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if sys.platform in ("darwin", "win32"):
         return system
@@ -100,6 +99,8 @@ def _load(file: str | None, directory: str | None) -> ssl.SSLContext:
     # milliseconds. So let it do that once, and keep the ordinary context that it has filled.
     context = system.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname="localhost").context
     if not context.cert_store_stats()["x509_ca"]:  # A minimal container has no such file.
+        import certifi
+
         context.load_verify_locations(certifi.where())
     return context
 

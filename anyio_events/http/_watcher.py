@@ -8,15 +8,17 @@ This is the only module of the transport that knows trio from asyncio.
 
 import select
 import socket
+import sys
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
 from functools import partial
-from typing import Any
-lazy import asyncio
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from anyio.lowlevel import EventLoopToken, RunVar, current_token
-lazy from trio import lowlevel
+
+if TYPE_CHECKING:
+    import asyncio  # A program on trio would wait for it at start-up.
 
 #: Reads the socket, and returns whether to go on. It keeps its context variables, but may run in any task, or in none.
 type Handler = Callable[[], bool]
@@ -200,8 +202,8 @@ def make_watcher(sock: socket.socket) -> Watcher:
     loop: Any = token.native_token
     if _is_trio(loop):
         kind = _EpollWatcher if hasattr(select, "epoll") else Watcher
-        return kind(sock, lowlevel.wait_readable)
-    if isinstance(loop, getattr(asyncio, "ProactorEventLoop", ())):  # Windows; has no add_reader()
+        return kind(sock, sys.modules["trio"].lowlevel.wait_readable)
+    if isinstance(loop, getattr(sys.modules["asyncio"], "ProactorEventLoop", ())):  # Windows; has no add_reader()
         return Watcher(sock, anyio.wait_readable)
     return _AsyncioWatcher(sock, loop, token)
 

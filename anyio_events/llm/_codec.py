@@ -16,7 +16,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set, ValuesView
 from functools import cache, reduce
 from types import NoneType, UnionType
-from typing import Any, ClassVar, TypeForm, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, TypeVar, Union, get_args, get_origin, get_type_hints, overload
 
 import attrs
 import msgspec
@@ -211,7 +211,11 @@ def _may_be_none(hint: Any) -> bool:
 # Reading
 
 
-def from_json[T](data: object, type: TypeForm[T], *, skip_unknown: bool = False) -> T:
+@overload
+def from_json[T](data: object, type: type[T], *, skip_unknown: bool = False) -> T: ...
+@overload
+def from_json(data: object, type: object, *, skip_unknown: bool = False) -> Any: ...
+def from_json(data: object, type: Any, *, skip_unknown: bool = False) -> Any:
     """Read what :func:`to_json` or pi wrote. Fields that we don't know are ignored.
 
     Args:
@@ -232,11 +236,11 @@ def from_json[T](data: object, type: TypeForm[T], *, skip_unknown: bool = False)
     if isinstance(data, bytes):
         data = data.removeprefix(codecs.BOM_UTF8)
     try:
-        return cast(T, _read_json(data, hint))
+        return _read_json(data, hint)
     except ValueError:
         if not skip_unknown:
             raise
-    return cast(T, _read_json(_known_blocks(_parse(data) if isinstance(data, bytes) else data), hint))
+    return _read_json(_known_blocks(_parse(data) if isinstance(data, bytes) else data), hint)
 
 
 def _checked_utf8(data: bytes) -> bytes:

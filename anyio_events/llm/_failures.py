@@ -10,7 +10,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
-lazy from email.utils import parsedate_to_datetime
 
 import attrs
 import msgspec
@@ -258,5 +257,7 @@ def _retry_after(headers: Mapping[str, str], in_body: str | None) -> float | Non
     if date := headers.get("retry-after"):
         # The lazy import fails if no file can be opened, and the usual wait must do then.
         with suppress(ValueError, OverflowError, OSError, ImportError):
+            from email.utils import parsedate_to_datetime
+
             return max(parsedate_to_datetime(date).timestamp() - time.time(), 0.0)
     return None

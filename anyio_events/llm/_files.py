@@ -8,7 +8,6 @@ from typing import ClassVar, Literal, Self
 from urllib.parse import unquote, urlsplit
 
 import attrs
-lazy import pybase64
 
 from ._frozen import replaced
 from ._json import Encoded, encode_json, valid_text
@@ -22,6 +21,7 @@ _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 def _to_base64(data: bytes | bytearray | memoryview) -> bytes:
     # The standard library takes several times as long.
+    import pybase64
 
     return pybase64.b64encode(data)
 
@@ -29,7 +29,7 @@ def _to_base64(data: bytes | bytearray | memoryview) -> bytes:
 def _from_any_base64(encoded: bytes) -> bytes:
     """Decode either alphabet, in lines or not, and padded or not. Raises ``ValueError``."""
     bare = b"".join(encoded.split()).rstrip(b"=")
-    return base64.b64decode(bare.translate(_FROM_URL_SAFE), validate=True, padded=False)
+    return base64.b64decode(bare.translate(_FROM_URL_SAFE) + b"=" * (-len(bare) % 4), validate=True)
 
 
 def _image_data(data: str | bytes) -> str:

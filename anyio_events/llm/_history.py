@@ -8,7 +8,6 @@ oldest then become notes.
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-lazy import hashlib
 
 import attrs
 import msgspec
@@ -180,6 +179,8 @@ class Repair:
     def _unique_id(self, original: str) -> str:
         candidate = original
         while candidate in self._used or not self._call_ids.fullmatch(candidate):
+            import hashlib  # It is slow to import, and seldom needed.
+
             self._remapped[original] = self._remapped.get(original, 0) + 1
             seed = f"{self._remapped[original]}:{original}".encode(errors="replace")
             candidate = hashlib.sha256(seed).hexdigest()[:9]

@@ -4,9 +4,6 @@ import codecs
 import re
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
-lazy import mimetypes
-
-lazy import puremagic
 
 #: How many of a file's first bytes are looked at.
 HEAD_BYTES = 3072
@@ -55,6 +52,7 @@ def is_text(mime_type: str) -> bool:
 @cache
 def _pythons_extensions() -> dict[str, str]:
     """Without the system's table, so that a file has the same type on every machine."""
+    import mimetypes
 
     return mimetypes.MimeTypes().types_map[True]
 
@@ -67,6 +65,8 @@ def type_of_name(name: str | None) -> str | None:
 
 @lru_cache(maxsize=256)
 def type_of_bytes(head: bytes) -> str | None:
+    import puremagic
+
     try:
         matches = puremagic.magic_string(head)
     except puremagic.PureError, ValueError:

@@ -7,8 +7,6 @@ from pathlib import PurePath
 from typing import Any
 
 import msgspec
-lazy import jsonschema
-lazy import referencing
 
 from ._json import encode_json, fenced_json, parse_model_json
 
@@ -38,6 +36,9 @@ class Schema(msgspec.Struct, frozen=True):
 
 @lru_cache(maxsize=256)
 def _of_json_schema(encoded: bytes) -> Schema:
+    import jsonschema
+    import referencing
+
     schema = msgspec.json.decode(encoded)
     kind: Any = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
     try:

@@ -5,8 +5,7 @@ import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from types import TracebackType
-from typing import Any, Self
-lazy import ssl
+from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 import httptools
@@ -20,6 +19,9 @@ from ._connection import BareSocket, RequestParser, respond
 from ._encoders import get_encoder
 from ._responses import Plan, ServerRequest, ServerResponse, plan_response
 from ._script import ReplyLike, Script, as_reply
+
+if TYPE_CHECKING:
+    import ssl
 
 type ResponseLike = ReplyLike | ServerResponse
 type _Answer = Callable[[], Awaitable[ResponseLike]]

@@ -2,18 +2,19 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 import attrs
-lazy import httpx
-lazy from hypothesis.strategies import SearchStrategy
 
 from ..client import Client, HttpModel, Wire, get_wire
 from ..llm import AssistantMessage, AssistantMessageEvent, to_json
 from ._mutations import odd_variants
 from ._protocol import check_protocol
 from ._script import ScriptedReply
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
 
 
 def check_wire(
@@ -107,6 +108,7 @@ class _Framed:
 
 async def decode(wire: Wire, pieces: Sequence[bytes]) -> list[AssistantMessageEvent]:
     """The events of a body that arrives in exactly these pieces, checked for what must hold of any body."""
+    import httpx
 
     class Body(httpx.AsyncByteStream):
         async def __aiter__(self) -> AsyncIterator[bytes]:

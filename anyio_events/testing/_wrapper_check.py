@@ -1,11 +1,11 @@
 """Checks that a user's wrapper keeps the promises of a stream, however the model inside it ends or is stopped."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import anyio
 import attrs
 from anyio.lowlevel import checkpoint
-lazy from hypothesis.strategies import SearchStrategy
 
 from ..client import stream
 from ..llm import MessageWriter, Model, Request
@@ -13,6 +13,9 @@ from ._model import ScriptedModel
 from ._protocol import check_protocol
 from ._script import ScriptedReply
 from ._stopping import AbortPoint
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
 
 
 def check_wrapper(

@@ -5,8 +5,6 @@ from importlib import import_module
 
 from anyio_events.provider import Vendor, Wire
 
-lazy from ._vendors import VENDORS
-
 __all__ = ["WIRES", "load_vendors", "load_wire"]
 
 #: The subpackage that speaks each API.
@@ -26,5 +24,6 @@ def load_wire(api: str) -> Wire | None:
 
 def load_vendors() -> Mapping[str, Vendor]:
     """Our vendors, by name."""
+    from ._vendors import VENDORS
 
     return VENDORS

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from urllib.parse import unquote, urlsplit
-lazy import configparser
 
 from anyio_events import ReplyError
 from anyio_events.provider import Outgoing, run_blocking
@@ -61,6 +60,7 @@ def _sections(path: str) -> _Sections:
 @lru_cache(maxsize=2)
 def _parsed(path: str, version: tuple[int, int]) -> _Sections:
     """``version`` only makes a file that has changed be read again."""
+    import configparser
 
     parser = configparser.RawConfigParser()
     try:

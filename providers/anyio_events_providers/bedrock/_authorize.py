@@ -6,7 +6,6 @@ import re
 import threading
 from collections.abc import Callable
 from typing import Any
-lazy import hashlib
 
 import attrs
 
@@ -80,6 +79,8 @@ def _credentials() -> Any:
 
 
 def _signed(outgoing: Outgoing, credentials: Any, region: str) -> Outgoing:
+    import hashlib
+
     from botocore.auth import SigV4Auth
     from botocore.awsrequest import AWSRequest
 

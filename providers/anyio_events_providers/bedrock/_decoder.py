@@ -9,7 +9,7 @@ from anyio_events.provider import MessageWriter, Request, payload_parser
 from .._shared.claude_replies import Held, Searches, known_fields, page_range, set_stop_reason
 from ._events import BlockEvent, Delta, MessageEvent, Place, ReasoningDelta, Source, Start
 
-_NO_TEXT = sentinel("_NO_TEXT")
+_NO_TEXT = object()
 
 _parse_block = payload_parser(BlockEvent)
 _parse_message = payload_parser(MessageEvent)

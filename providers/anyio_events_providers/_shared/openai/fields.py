@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from typing import Any
-lazy import hashlib
 
 import attrs
 
@@ -126,5 +125,6 @@ def _session(request: Request) -> str | None:
         return None
     if re.fullmatch(r"[!-~]{1,64}", session):
         return session
+    import hashlib  # It is slow to import, and seldom needed.
 
     return hashlib.sha256(encode_json(session)).hexdigest()
