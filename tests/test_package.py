@@ -1,6 +1,7 @@
 """What importing does, and what is public."""
 
 import importlib
+import inspect
 import subprocess
 import sys
 
@@ -52,3 +53,13 @@ def test_the_import_rules_find_each_fault(module, line, fault):
 @pytest.mark.parametrize("wire", ["Anthropic", "Bedrock", "Google", "OpenAIChat", "OpenAIResponses"])
 def test_each_wires_options_can_be_imported_from_the_top(wire):
     assert getattr(importlib.import_module("anyio_events"), f"{wire}Options").__name__ == f"{wire}Options"
+
+
+@pytest.mark.parametrize("name", [*PUBLIC, "anyio_events.asgi", "anyio_events.runs", "anyio_events.sync"])
+def test_every_public_signature_can_be_inspected(name):
+    """``inspect.signature`` evaluates annotations, so it raises for a name that only type checkers import."""
+    module = importlib.import_module(name)
+    for public in (getattr(module, each) for each in module.__all__):
+        for member in vars(public).values() if inspect.isclass(public) else [public]:
+            if inspect.isfunction(function := getattr(member, "__func__", member)):
+                inspect.signature(function)

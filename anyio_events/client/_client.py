@@ -1,12 +1,14 @@
 """The four entry points, as methods of ``Client`` and as functions."""
 
+import ssl
 import threading
 import weakref
 from collections.abc import Iterable, Mapping
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import Any, Self, Unpack
 
 import attrs
+from anyio.abc import TaskGroup
 
 from ..core import uninterruptible
 from ..http import CONNECT_TIMEOUT, Http
@@ -16,11 +18,6 @@ from ._exchange import Transport
 from ._question import Question, ask
 from ._refusals import Refusals
 from ._settings import AnySettings, SimpleSettings, WireSettings, check_settings
-
-if TYPE_CHECKING:
-    import ssl
-
-    from anyio.abc import TaskGroup
 
 type ContextLike = Context | Iterable[Message] | str
 type Tools = Iterable[Tool | WebSearch] | None

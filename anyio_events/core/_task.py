@@ -15,16 +15,13 @@ Rules:
 import logging
 from collections.abc import Awaitable, Callable
 from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import anyio
+from anyio.abc import TaskGroup
 
 from ._interrupts import uninterruptible
 from ._loop import Loop, Waiters
-
-if TYPE_CHECKING:
-    from anyio.abc import TaskGroup
-
 
 _logger = logging.getLogger("anyio_events")
 

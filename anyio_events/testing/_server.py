@@ -2,10 +2,11 @@
 
 import math
 import socket
+import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import anyio
 import httptools
@@ -19,9 +20,6 @@ from ._connection import BareSocket, RequestParser, respond
 from ._encoders import get_encoder
 from ._responses import Plan, ServerRequest, ServerResponse, plan_response
 from ._script import ReplyLike, Script, as_reply
-
-if TYPE_CHECKING:
-    import ssl
 
 type ResponseLike = ReplyLike | ServerResponse
 type _Answer = Callable[[], Awaitable[ResponseLike]]

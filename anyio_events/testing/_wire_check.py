@@ -21,7 +21,7 @@ def check_wire(
     wire: Wire | str,
     encode: Callable[[ScriptedReply], Iterable[bytes]],
     *,
-    replies: SearchStrategy[ScriptedReply] | None = None,
+    replies: "SearchStrategy[ScriptedReply] | None" = None,  # noqa: UP037 - or inspect.signature() would raise
     backend: str = "asyncio",
 ) -> None:
     """Check with Hypothesis, under its current settings, that a wire's framer and decoder keep our invariants.

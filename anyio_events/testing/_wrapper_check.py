@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def check_wrapper(
     wrap: Callable[[Model], Model],
     *,
-    replies: SearchStrategy[ScriptedReply] | None = None,
+    replies: "SearchStrategy[ScriptedReply] | None" = None,  # noqa: UP037 - or inspect.signature() would raise
     backend: str = "asyncio",
 ) -> None:
     """Check with Hypothesis, under its current settings, that a model made of another keeps our promises.
