@@ -67,6 +67,9 @@ def type_of_name(name: str | None) -> str | None:
 def type_of_bytes(head: bytes) -> str | None:
     import puremagic
 
+    # The library takes any MPEG frame for an MP3's. One whose layer is 0 is raw AAC.
+    if re.match(rb"\xff[\xf0\xf1\xf8\xf9]", head[_id3_length(head) :]):
+        return "audio/aac"
     try:
         matches = puremagic.magic_string(head)
     except puremagic.PureError, ValueError:
@@ -76,6 +79,13 @@ def type_of_bytes(head: bytes) -> str | None:
     # The library also knows obscure formats, whose signatures fit common files by chance: one claims most MP3s.
     common = set(map(plain_type, _pythons_extensions().values()))
     return next((kind for kind in found if kind in common), None)
+
+
+def _id3_length(head: bytes) -> int:
+    """The length of the tag with which MP3 and AAC files may start. Its size has seven bits to a byte."""
+    if not head.startswith(b"ID3"):
+        return 0
+    return 10 + sum(byte << shift for byte, shift in zip(head[6:10], (21, 14, 7, 0), strict=False))
 
 
 def type_of_file(head: bytes, stated: str | None, by_name: str | None) -> str:
@@ -91,6 +101,8 @@ def type_of_file(head: bytes, stated: str | None, by_name: str | None) -> str:
     if _is_utf8(head) and (by_bytes != "image/gif" or is_text(by_name or "")):
         return by_name if by_name and is_text(by_name) else "text/plain"
     if by_name and (head.startswith(_CONTAINERS) or (head[4:8] == b"ftyp" and by_name.startswith("audio/"))):
+        return by_name
+    if by_name == "audio/aac" and _id3_length(head) > len(head) - 2:  # A tag with a picture hides the first frame.
         return by_name
     return by_bytes or by_name or _UNKNOWN
 
