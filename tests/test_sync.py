@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 import anyio
 import pytest
 
-from anyio_events import EventStream, ReplyError, ToolCall, sync
+from anyio_events import EventStream, ReplyError, ToolCall, stream, sync
 from anyio_events.agent import Agent, tool
 from anyio_events.harness import AgentHarness, Session
 from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply, ServerResponse, check_protocol
@@ -43,6 +43,12 @@ def test_leaving_the_block_closes_the_request_and_keeps_the_text(leave):
         sync.call(server.wait_closed)
     assert (events.result().text, events.result().stop_reason) == ("one", "aborted")
     assert [event.type for event in events] == ["error"]
+
+
+def test_a_plain_with_on_an_async_stream_names_both_ways_out():
+    for events in (stream(ScriptedModel("Hi"), "Hi"), Agent(ScriptedModel("Hi")).stream("Hi")):
+        with pytest.raises(TypeError, match=r"'async with'.*anyio_events\.sync"), events:
+            pass
 
 
 def test_a_failure_is_raised_after_the_text_and_an_abort_is_not():

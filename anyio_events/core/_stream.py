@@ -23,7 +23,7 @@ Rules that the code below relies on:
 import threading
 from collections.abc import Awaitable, Callable
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 from anyio.abc import ObjectReceiveStream, TaskGroup
@@ -374,6 +374,14 @@ class EventStream[TEvent, TResult](ObjectReceiveStream[TEvent]):
                 self._loop = None  # What is unread can be read later, even in another event loop.
             if self._task is not None:
                 self._task.report(exc)
+
+    if not TYPE_CHECKING:  # Type checkers should go on refusing a plain "with".
+
+        def __enter__(self):
+            raise TypeError("use 'async with' on this stream; for code that isn't async, there is anyio_events.sync")
+
+        def __exit__(self, *_):
+            """Python looks for this before it calls ``__enter__``."""
 
     @uninterruptible
     async def aclose(self) -> None:
