@@ -293,14 +293,14 @@ class ChatApp:
 
     async def _lines(self, chat_id: str, chat: Chat, run: Run, cursor: Cursor) -> Lines:
         if not self._protocol.translates:
-            return Lines(cursor, None)
+            return Lines(cursor, None, run.live)
         answered, earlier = run.meta.get("answered", ()), None
         if cursor.replayed:
             messages = _before(run, (await chat.history()).messages)
             needed = [each for each in messages if self._protocol.replays_all or each.id == run.reply_id]
             answered, earlier = (), await to_thread.run_sync(self._shown, needed)
         subject = Subject(chat_id, run.meta.get("runId") or run.id, run.reply_id, answered, earlier)
-        return Lines(cursor, self._protocol.translator(subject))
+        return Lines(cursor, self._protocol.translator(subject), run.live)
 
     async def _follow(self, call: _Call, run: Run, lines: Lines) -> None:
         errors = FirstError()
@@ -318,7 +318,7 @@ class ChatApp:
             if self._protocol.trailer:
                 await connection.write(self._protocol.trailer)
 
-        async with run.follow(after=lines.read_after) as events:
+        async with run.follow() as events:
             try:
                 while not (run.live or first):
                     first = lines.of(await events.receive_batch())

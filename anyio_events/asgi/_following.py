@@ -35,20 +35,22 @@ class Cursor:
 class Lines:
     """Turns the batches of one follower into bytes. Without a translator, the log's own JSON goes as it is."""
 
-    def __init__(self, cursor: Cursor, translator: Translator | None) -> None:
+    def __init__(self, cursor: Cursor, translator: Translator | None, live: bool) -> None:
         self._translator = translator
         self._skip = cursor.frames
+        self._live = live
         self._line = b"id: %b:%%d%b\ndata: %%b\n\n" % (cursor.run_id.encode(), b"r" if cursor.replayed else b"")
-        # With no translator, a frame is an event, so the log can be read from the cursor on.
-        self.read_after = self._count = cursor.frames if translator is None else 0
+        self._count = 0
 
     def of(self, batch: Sequence[RunEvent]) -> bytes:
         lines, translator = [], self._translator
         for event in batch:
             for data in [event.json] if translator is None else map(encode_json, translator.feed(event.data)):
                 self._count += 1
-                if not event.logged:  # An ending that the follower made up is no place to go on from.
-                    lines.append(b"data: %b\n\n" % data)
-                elif self._count > self._skip:
+                if event.logged and self._count > self._skip:
                     lines.append(self._line % (self._count, data))
+                elif not event.logged or (self._live and event.data["type"] == "agent_end"):
+                    # An ending that the follower made up has no id, since it is no place to go on from. And no client
+                    # has had the ending of a live run, whatever its cursor says.
+                    lines.append(b"data: %b\n\n" % data)
         return b"".join(lines)

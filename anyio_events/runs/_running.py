@@ -21,8 +21,8 @@ import attrs
 
 from ..agent import AgentEndEvent, MessageEndEvent, MessageStartEvent, ToolExecutionStartEvent
 from ..core import EventStream, uninterruptible
-from ..harness import Session, SessionConflictError, SessionError
-from ..llm import AssistantMessage, encode_json
+from ..harness import Session, SessionConflictError, SessionError, awaiting_in
+from ..llm import AssistantMessage, Failure, encode_json
 from ._errors import ChatBusyError, UnavailableError, store_errors
 from ._log import Ending
 from ._marks import MARK, end_reason, mark_of_message
@@ -172,9 +172,18 @@ class _Running:
             if self._terminal is None or isinstance(error, OSError | SessionError):
                 raise
             # A hook or a listener raised. The agent has aborted itself and saved its messages, but nobody stopped it.
+            logger.exception("the run %s failed", self.local.id)
             if self._terminal["reason"] == "aborted":
                 self._terminal = {**self._terminal, "reason": "error"}
-            logger.exception("the run %s failed", self.local.id)
+                await self._store_failure(session)
+
+    async def _store_failure(self, session: Session) -> None:
+        """End the history with an empty failed reply, as a limit does, so that a reload shows the failure too."""
+        # With nothing stored, it would blame an earlier answer. After calls that await, it would end their pause.
+        if self.answered.is_set() and not awaiting_in(session):
+            failure = Failure("internal", retryable=False)
+            why = "the run was ended: a hook or a listener raised"
+            await session.append_message(AssistantMessage((), stop_reason="error", error_message=why, failure=failure))
 
     async def _relay(self, events: EventStream[Any, Any], session: Session) -> None:
         """Log all the events but the terminal one, which is kept for the run's record."""

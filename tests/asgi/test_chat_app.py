@@ -15,6 +15,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from anyio_events import FallbackModel, Message, from_json
+from anyio_events.agent import Hooks
 from anyio_events.asgi import ChatApp, read_run
 from anyio_events.harness import AgentHarness
 from anyio_events.testing import LoopbackServer, ScriptedModel, ScriptedReply
@@ -164,6 +165,37 @@ async def test_last_event_id_goes_on_from_any_frame(protocol, sqlite):
             await ann.request("POST", "c", "/stop")
             await check(replayed + await rest())
         assert (await ann.request("GET", "c", "/stream", headers={"last-event-id": "%d"})).status_code == 400
+
+
+@each_protocol
+async def test_a_last_event_id_past_the_end_of_a_live_run_still_gets_its_ending(protocol, sqlite):
+    async with worker(Support(), protocol, **sqlite) as ann, ann.hanging("c") as (begun, rest):
+        headers = {"last-event-id": ids_of(begun)[0].partition(":")[0] + ":9999"}
+        async with ann.http.stream("GET", "/c/stream", headers=ann.headers | headers) as response:
+            await ann.request("POST", "c", "/stop")
+            await response.aread()
+        assert frames_of(response.text)[-1] == frames_of(await rest())[-1]
+        assert ends_as_stopped(response.text)
+        assert (await ann.request("GET", "c", "/stream", headers=headers)).status_code == 204
+
+
+@pytest.mark.parametrize("hook", ["before_request", "before_tool", "after_tool", "after_turn"])
+async def test_a_run_that_a_hook_broke_shows_the_same_error_after_a_reload(hook, sqlite):
+    support, broken = Support(), [Hooks(**{hook: lambda *_: 1 / 0})]
+
+    def agent(session, user):
+        harness = support(session, user)
+        harness.hooks = broken
+        return harness
+
+    async with worker(agent, **sqlite) as ann:
+        streamed = frames_of(await ann.say("c", "weather"))[-1]
+        shown = (await ann.history("c"))[-1]["metadata"]
+        assert (streamed["type"], shown["stopReason"]) == ("error", "error")
+        assert shown["error"].partition("(")[0] == streamed["errorText"].partition("(")[0]
+        broken.clear()
+        await ann.say("c", "Hi")
+        assert (await ann.history("c"))[-1]["parts"][-1]["text"] == "You said: Hi"
 
 
 @each_protocol

@@ -298,7 +298,7 @@ async def test_a_listener_that_raises_ends_the_run_as_failed(stores, caplog):
 
     async with Runs(agent, **stores) as runs:
         events = await follow(await runs.chat("ada", "c").start("Hi"))
-        assert (ending(events), await said(runs.chat("ada", "c"))) == ("error", ["Hi", "So far"])
+        assert (ending(events), await said(runs.chat("ada", "c"))) == ("error", ["Hi", "So far", ""])
         assert "ZeroDivisionError" in caplog.text
 
 
@@ -308,6 +308,21 @@ async def test_a_hook_that_raises_needs_no_recovery(tmp_path, caplog):
         events = await follow(await runs.chat("ada", "c").start("Hi"))
     assert (ending(events), sum(each.data["type"] == "turn_start" for each in events)) == ("error", 1)
     assert ("ZeroDivisionError" in caplog.text, "left by its worker" in caplog.text) == (True, False)
+
+
+async def test_a_hook_that_raises_leaves_a_pause_standing(tmp_path):
+    @tool(needs_approval=True)
+    async def refund() -> str:
+        return "Refunded"
+
+    async with Runs(agent_of(call("refund"), tools=[refund]), database=f"sqlite:///{tmp_path}/chats.db") as runs:
+        await follow(await (chat := runs.chat("ada", "c")).start("Hi"))
+        before = await chat.history()
+        broken = agent_of("Never", tools=[refund], hooks=Hooks(before_run=lambda _: 1 / 0))
+        assert (
+            ending(await follow(await chat.answer([Approve(before.awaiting[0].tool_call_id)], agent=broken))) == "error"
+        )
+        assert await chat.history() == before
 
 
 async def test_whatever_event_a_listener_raises_at_all_that_was_seen_is_stored(tmp_path):
@@ -326,6 +341,7 @@ async def test_whatever_event_a_listener_raises_at_all_that_was_seen_is_stored(t
             events = await follow(await chat.start("Hi"))
             replies = [each.message for each in (await chat.history()).messages if each.message.role == "assistant"]
             assert text_of(events) == "".join(reply.text for reply in replies)
+            assert not replies or (replies[-1].stop_reason == "error") == (ending(events) == "error")
             if ending(events) == "done":
                 break
     assert n > 10
