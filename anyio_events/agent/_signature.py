@@ -7,11 +7,11 @@ from annotationlib import Format
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from types import SimpleNamespace
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 import msgspec
 
-from ..llm import Schema, without_aliases
+from ..llm import Schema, needs_pydantic, without_aliases
 
 _POSITIONAL_ONLY = inspect.Parameter.POSITIONAL_ONLY
 _VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
@@ -72,7 +72,7 @@ class Signature:
         if name == "self" and parameter.annotation is parameter.empty:
             raise TypeError(f"{self.name} is a method; make the tool from an instance: tool(instance.{self.name})")
         try:
-            if _needs_pydantic(hint):
+            if needs_pydantic(hint):
                 import pydantic
 
                 hint = pydantic.create_model(name, __base__=pydantic.RootModel[hint])
@@ -186,17 +186,3 @@ def _unknown_field(value: Any, schema: Any, definitions: Mapping[str, Any], path
             return f"Unknown field `{extra[0]}` - at `{path}`. The fields are: {', '.join(known) or 'none'}"
         parts = [(item, known.get(name, others), f"{path}.{name}") for name, item in value.items()]
     return next(filter(None, (_unknown_field(item, inner, definitions, at) for item, inner, at in parts)), None)
-
-
-def _needs_pydantic(hint: Any) -> bool:
-    parts = get_args(hint)
-    if get_origin(hint) is Annotated:
-        if any(type(note).__module__.startswith(("pydantic", "annotated_types")) for note in parts[1:]):
-            return True
-    elif len([part for part in parts if part is not type(None)]) > 1 and any(map(_is_pydantic, parts)):
-        return True  # msgspec takes no union of such types
-    return any(map(_needs_pydantic, parts)) or (_is_pydantic(hint) and not hasattr(hint, "model_json_schema"))
-
-
-def _is_pydantic(hint: Any) -> bool:
-    return isinstance(hint, type) and hasattr(hint, "__get_pydantic_core_schema__")

@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import PurePath
-from typing import Any
+from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
 
+from ._aliases import without_aliases
 from ._json import encode_json, fenced_json, parse_model_json
 
 
@@ -91,7 +92,17 @@ def _python_pattern(pattern: str) -> str | None:
 
 
 @lru_cache(maxsize=256)
-def _of_type(kind: Any) -> Schema:
+def _of_type(hint: Any) -> Schema:
+    if not needs_pydantic(kind := without_aliases(hint)):
+        return _by_msgspec(kind)
+    import pydantic
+
+    root_model: Any = pydantic.RootModel
+    wrapped = _by_msgspec(pydantic.create_model("Value", __base__=root_model[kind]))
+    return Schema(wrapped.json, lambda value: wrapped.convert(value).root)
+
+
+def _by_msgspec(kind: Any) -> Schema:
     definitions: dict[str, Any] = {}
     prefixes: dict[type, str] = {}
 
@@ -129,3 +140,18 @@ def _convert_custom(model: Any, value: object) -> object:
     if issubclass(model, PurePath):
         return model(value)
     return model.model_validate_json(encode_json(value))
+
+
+def needs_pydantic(hint: Any) -> bool:
+    """Whether msgspec would refuse ``hint``, or silently ignore pydantic's constraints in it."""
+    parts = get_args(hint)
+    if get_origin(hint) is Annotated:
+        if any(type(note).__module__.startswith(("pydantic", "annotated_types")) for note in parts[1:]):
+            return True
+    elif len([part for part in parts if part is not type(None)]) > 1 and any(map(_is_pydantic, parts)):
+        return True  # msgspec takes no union of such types
+    return any(map(needs_pydantic, parts)) or (_is_pydantic(hint) and not hasattr(hint, "model_json_schema"))
+
+
+def _is_pydantic(hint: Any) -> bool:
+    return isinstance(hint, type) and hasattr(hint, "__get_pydantic_core_schema__")

@@ -17,6 +17,8 @@ type Count = Annotated[int, "How many"]
 type Positive = Annotated[int, pydantic.Field(gt=0)]
 type Table[Value, Key] = dict[Key, Value]
 type Same[T] = T
+type Rows[Cell = int, Row = list[Cell]] = list[Row]
+type Tagged[*Rest, Last] = tuple[str, *Rest, Last]
 type Context = ToolContext
 type Tree = dict[str, Tree] | int
 
@@ -55,6 +57,24 @@ def test_the_constraints_in_an_alias_are_checked(hint, good, bad):
     assert take.validate({"value": good}) == {"value": good}
     with pytest.raises(ValueError, match="greater than 0"):
         take.validate({"value": bad})
+
+
+@pytest.mark.parametrize(
+    ("alias", "value"),
+    [
+        (Rows, list[list[int]]),
+        (Rows[str], list[list[str]]),
+        (Rows[str, bool], list[bool]),
+        (Tagged[int], tuple[str, int]),
+        (Tagged[int, Colour, bool], tuple[str, int, Literal["red", "blue"], bool]),
+        (Table, dict),
+    ],
+)
+def test_an_alias_takes_defaults_and_any_number_of_arguments(alias, value):
+    def by_alias(it: alias): ...
+    def by_value(it: value): ...
+
+    assert tool(by_alias).parameters == tool(by_value).parameters
 
 
 def test_an_alias_that_refers_to_itself_is_refused_clearly():

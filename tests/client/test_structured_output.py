@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from typing import TypedDict
+from typing import Annotated, TypedDict
 
 import attrs
 import jsonschema
@@ -116,3 +116,29 @@ async def test_a_schemas_reference_is_never_fetched():
     async with LoopbackServer() as server:
         message = await complete(ScriptedModel("{}"), "Hi", output_type={"$ref": f"{server.url}/schema"})
         assert (message.stop_reason, server.connections) == ("error", 0)
+
+
+class Cat(pydantic.BaseModel):
+    lives: int
+
+
+class Dog(pydantic.BaseModel):
+    tricks: list[str]
+
+
+type Pet = Cat | Dog
+type Scores[T = Annotated[int, pydantic.Field(gt=0)]] = list[T]
+
+
+@pytest.mark.parametrize(
+    ("output_type", "good", "value", "bad"),
+    [
+        (Pet, '{"tricks": []}', Dog(tricks=[]), "{}"),
+        (Scores, "[1]", [1], "[0]"),
+        (Scores[bool], "[true]", [True], "[2]"),
+    ],
+)
+async def test_an_alias_with_pydantics_unions_and_constraints(output_type, good, value, bad):
+    model = ScriptedModel(good, bad)
+    assert (await complete(model, "Hi", output_type=output_type)).output == value
+    assert (await complete(model, "Hi", output_type=output_type)).failure.kind == "invalid_output"
