@@ -16,7 +16,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set, ValuesView
 from functools import cache, reduce
 from types import NoneType, UnionType
-from typing import Any, ClassVar, TypeVar, Union, get_args, get_origin, get_type_hints, overload
+from typing import Any, ClassVar, TypeVar, get_args, get_origin, get_type_hints, is_protocol, overload
 
 import attrs
 import msgspec
@@ -283,7 +283,7 @@ _parser = cache(payload_parser)
 
 
 def _is_union(hint: Any) -> bool:
-    return get_origin(hint) in (Union, UnionType)
+    return get_origin(hint) is UnionType
 
 
 @cache
@@ -321,7 +321,7 @@ def _read(data: Any, hint: Any) -> Any:
         return tuple(items) if origin is tuple else items
     if origin in (dict, Mapping) and _is_known(hint):
         return {name: _read(item, get_args(hint)[1]) for name, item in msgspec.convert(data, dict).items()}
-    if hint in (Any, object) or isinstance(hint, TypeVar) or getattr(hint, "_is_protocol", False):
+    if hint in (Any, object) or isinstance(hint, TypeVar) or is_protocol(hint):
         return data  # An application's own class can't be made again, so it stays as JSON.
     return msgspec.convert(data, hint)
 
