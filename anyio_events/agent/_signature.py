@@ -11,7 +11,7 @@ from typing import Annotated, Any, get_type_hints
 
 import msgspec
 
-from ..llm import Schema, needs_pydantic, without_aliases
+from ..llm import Schema, with_constraints, without_aliases
 
 _POSITIONAL_ONLY = inspect.Parameter.POSITIONAL_ONLY
 _VARIADIC = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
@@ -72,10 +72,7 @@ class Signature:
         if name == "self" and parameter.annotation is parameter.empty:
             raise TypeError(f"{self.name} is a method; make the tool from an instance: tool(instance.{self.name})")
         try:
-            if needs_pydantic(hint):
-                import pydantic
-
-                hint = pydantic.create_model(name, __base__=pydantic.RootModel[hint])
+            hint = with_constraints(hint, name)
             Schema.of(hint)
         except (TypeError, NameError) as error:
             raise self._no_schema(name, error) from error

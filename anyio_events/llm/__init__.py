@@ -48,7 +48,7 @@ from ._messages import (
 from ._models import REASONING_LEVELS, Model, ReasoningLevel
 from ._request import CacheRetention, Request
 from ._reuse import HistoryPart
-from ._schema import Schema, needs_pydantic
+from ._schema import Schema, with_constraints
 from ._secrets import Secrets, safe_url
 from ._stream import AssistantMessageEventStream
 from ._tools import TOOL_NAME, Tool, UserLocation, WebSearch
@@ -120,7 +120,6 @@ __all__ = [
     "has_json_form",
     "joined_text",
     "json_form",
-    "needs_pydantic",
     "parse_model_json",
     "payload_parser",
     "plain_json",
@@ -129,5 +128,6 @@ __all__ = [
     "safe_url",
     "to_json",
     "user_content",
+    "with_constraints",
     "without_aliases",
 ]

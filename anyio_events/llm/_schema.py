@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
 from functools import lru_cache
 from pathlib import PurePath
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
+import attrs
 import msgspec
 
 from ._aliases import without_aliases
@@ -93,12 +95,10 @@ def _python_pattern(pattern: str) -> str | None:
 
 @lru_cache(maxsize=256)
 def _of_type(hint: Any) -> Schema:
-    if not needs_pydantic(kind := without_aliases(hint)):
+    kind = without_aliases(hint)
+    if (model := with_constraints(kind, "Value")) is kind:
         return _by_msgspec(kind)
-    import pydantic
-
-    root_model: Any = pydantic.RootModel
-    wrapped = _by_msgspec(pydantic.create_model("Value", __base__=root_model[kind]))
+    wrapped = _by_msgspec(model)
     return Schema(wrapped.json, lambda value: wrapped.convert(value).root)
 
 
@@ -142,15 +142,41 @@ def _convert_custom(model: Any, value: object) -> object:
     return model.model_validate_json(encode_json(value))
 
 
-def needs_pydantic(hint: Any) -> bool:
+def with_constraints(hint: Any, name: str) -> Any:
+    """``hint``, or a root model of it called ``name`` if only pydantic can check it."""
+    if not _needs_pydantic(hint):
+        return hint
+    import pydantic
+
+    root_model: Any = pydantic.RootModel
+    try:
+        return pydantic.create_model(name, __base__=root_model[hint])
+    except pydantic.PydanticUserError as error:
+        raise TypeError(f"{hint!r} has pydantic's constraints, but holds a type that pydantic can't check") from error
+
+
+def _needs_pydantic(hint: Any, seen: set[type] | None = None) -> bool:
     """Whether msgspec would refuse ``hint``, or silently ignore pydantic's constraints in it."""
+    seen = set() if seen is None else seen
     parts = get_args(hint)
-    if get_origin(hint) is Annotated:
+    kind = get_origin(hint) or hint
+    if isinstance(kind, type) and kind not in seen and _has_fields(kind):
+        seen.add(kind)
+        fields = get_type_hints(kind, include_extras=True).values()
+        if any(_needs_pydantic(without_aliases(field), seen) for field in fields):
+            return True
+    if kind is Annotated:
         if any(type(note).__module__.startswith(("pydantic", "annotated_types")) for note in parts[1:]):
             return True
     elif len([part for part in parts if part is not type(None)]) > 1 and any(map(_is_pydantic, parts)):
         return True  # msgspec takes no union of such types
-    return any(map(needs_pydantic, parts)) or (_is_pydantic(hint) and not hasattr(hint, "model_json_schema"))
+    if _is_pydantic(hint) and not hasattr(hint, "model_json_schema"):
+        return True
+    return any(_needs_pydantic(part, seen) for part in parts)
+
+
+def _has_fields(kind: type) -> bool:
+    return is_dataclass(kind) or attrs.has(kind) or (issubclass(kind, dict) and hasattr(kind, "__total__"))
 
 
 def _is_pydantic(hint: Any) -> bool:

@@ -142,3 +142,28 @@ async def test_an_alias_with_pydantics_unions_and_constraints(output_type, good,
     model = ScriptedModel(good, bad)
     assert (await complete(model, "Hi", output_type=output_type)).output == value
     assert (await complete(model, "Hi", output_type=output_type)).failure.kind == "invalid_output"
+
+
+@dataclasses.dataclass
+class Order:
+    count: Annotated[int, pydantic.Field(gt=0)]
+    parts: list[Order] = dataclasses.field(default_factory=list)
+
+
+class Basket(TypedDict):
+    order: Order
+
+
+async def test_pydantics_constraints_count_in_the_fields_of_other_classes():
+    model = ScriptedModel('{"order": {"count": 1}}', '{"order": {"count": 1, "parts": [{"count": 0}]}}')
+    assert (await complete(model, "Hi", output_type=Basket)).output == {"order": Order(1)}
+    assert (await complete(model, "Hi", output_type=Basket)).failure.kind == "invalid_output"
+
+
+async def test_constraints_that_cannot_be_checked_are_refused():
+    @attrs.frozen
+    class Item:
+        count: Annotated[int, pydantic.Field(gt=0)]
+
+    with pytest.raises(TypeError, match="pydantic can't check"):
+        await complete(ScriptedModel("{}"), "Hi", output_type=Item)
