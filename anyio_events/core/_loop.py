@@ -78,10 +78,6 @@ class Loop(ABC):
             return error.split(self._cancelled)[1] is None
         return isinstance(error, self._cancelled)
 
-    def may_be_cancelled(self) -> bool:
-        """False only if ``checkpoint_if_cancelled()`` would do nothing, on a loop where asking is the cheaper."""
-        return True
-
     def watch_current_task(self) -> Callable[[], bool]:
         """A function that tells, from any task of this loop, whether the current task is being cancelled."""
         return self.backend.get_current_task().has_pending_cancellation
@@ -116,9 +112,6 @@ class _Asyncio(Loop):
         super().__init__(token)
         self._loop = cast(asyncio.AbstractEventLoop, token.native_token)
         self.current_task = partial(asyncio.current_task, self._loop)
-        self._task_of = asyncio.current_task
-        self._last_asker: object = None
-        self._asker_is_cancelled: Callable[[], bool] = bool
         self.time = self._loop.time
         self._already_cancelled = asyncio.InvalidStateError
         self._tasks: set[object] = set()  # The loop itself holds its tasks only weakly.
@@ -152,13 +145,6 @@ class _Asyncio(Loop):
             scope.cancel("its block was stopped")
         else:  # between two calls of run_until_complete(), where anyio finds no loop
             self.call_from_thread(scope.cancel)
-
-    def may_be_cancelled(self) -> bool:
-        # A stream is nearly always read by one task, so anyio's view of that task is kept.
-        task = self._task_of(self._loop)
-        if task is not self._last_asker:
-            self._last_asker, self._asker_is_cancelled = task, super().watch_current_task()
-        return self._asker_is_cancelled()
 
     def watch_current_task(self) -> Callable[[], bool]:
         # Task.cancel() is pending only until the task next runs, but it stays counted while the task cleans up.

@@ -196,8 +196,7 @@ class EventStream[TEvent, TResult](ObjectReceiveStream[TEvent]):
         self._reading = True
         try:
             # Also before a wait: on asyncio, a wake-up can overtake the delivery of a scope's cancellation.
-            if loop.may_be_cancelled():
-                await loop.checkpoint_if_cancelled()
+            await loop.checkpoint_if_cancelled()
             if self._unread or self._ended:
                 self._reads_before_yield -= 1
                 if not self._reads_before_yield:
