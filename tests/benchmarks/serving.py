@@ -27,6 +27,7 @@ from tests.services import Server, postgres, valkey
 RATE = 50
 SLOTS = 20  # a millisecond each, so that the chats don't all get their deltas at once
 SECONDS = 3
+SAMPLES = 5  # steps at each measured size, of which the median counts
 MEASURED = (100, 300)
 MORE = (500, 750, 1000, 1500, 2000)
 HOLDS_WITHIN = 0.25
@@ -191,7 +192,9 @@ async def one_worker(folder, kind, *stores):
         for chats in (*MEASURED, *MORE):
             await load.grow_to(worker, chats)
             # The peer falls behind, and with more chats it would need long to catch up with a whole step.
-            step = steps[chats] = await load.step(worker, 1 if kind == PEER and chats > MEASURED[0] else SECONDS)
+            seconds = 1 if kind == PEER and chats > MEASURED[0] else SECONDS
+            samples = [await load.step(worker, seconds) for _ in range(SAMPLES if chats in MEASURED else 1)]
+            step = steps[chats] = Step(*map(statistics.median_low, zip(*samples, strict=True)))
             if step.p99 < HOLDS_WITHIN and step.kept_the_rate:
                 held = f"{chats:,}" + " or more" * (chats == MORE[-1])
             elif chats >= MEASURED[-1]:
