@@ -185,21 +185,39 @@ async def loaded(folder, kind, *stores, workers=1):
             each.transport.abort()
 
 
+async def steps_beside_the_peer(load, worker, chats, folder):
+    """The median step, and the median of the peer's CPU over ours. They take turns, as the machine's speed drifts."""
+    ours, ratios = [], []
+    async with loaded(folder, PEER) as (peers_load, peer):
+        await peers_load.grow_to(peer, chats)
+        for _ in range(SAMPLES):
+            theirs = await peers_load.step(peer, seconds_for_the_peer(chats))
+            ours.append(await load.step(worker, SECONDS))
+            ratios.append(theirs.cpu / ours[-1].cpu)
+    return Step(*map(statistics.median_low, zip(*ours, strict=True))), statistics.median(ratios)
+
+
+def seconds_for_the_peer(chats):
+    """It falls behind, and with more chats it would need long to catch up with a whole step."""
+    return 1 if chats > MEASURED[0] else SECONDS
+
+
 async def one_worker(folder, kind, *stores):
-    """The steps at the measured sizes, and how many chats the worker holds."""
-    steps, held = {}, f"under {MEASURED[0]}"
+    """The steps and the ratios to the peer at the measured sizes, and how many chats the worker holds."""
+    steps, ratios, held = {}, {}, f"under {MEASURED[0]}"
     async with loaded(folder, kind, *stores) as (load, worker):
         for chats in (*MEASURED, *MORE):
             await load.grow_to(worker, chats)
-            # The peer falls behind, and with more chats it would need long to catch up with a whole step.
-            seconds = 1 if kind == PEER and chats > MEASURED[0] else SECONDS
-            samples = [await load.step(worker, seconds) for _ in range(SAMPLES if chats in MEASURED else 1)]
-            step = steps[chats] = Step(*map(statistics.median_low, zip(*samples, strict=True)))
+            if kind != PEER and chats in MEASURED:
+                steps[chats], ratios[chats] = await steps_beside_the_peer(load, worker, chats, folder)
+            else:
+                steps[chats] = await load.step(worker, seconds_for_the_peer(chats) if kind == PEER else SECONDS)
+            step = steps[chats]
             if step.p99 < HOLDS_WITHIN and step.kept_the_rate:
                 held = f"{chats:,}" + " or more" * (chats == MORE[-1])
             elif chats >= MEASURED[-1]:
-                return steps, held + " or more" * (step.p99 < HOLDS_WITHIN)  # This process was the limit.
-    return steps, held
+                return steps, ratios, held + " or more" * (step.p99 < HOLDS_WITHIN)  # This process was the limit.
+    return steps, ratios, held
 
 
 async def two_workers(folder, *stores):
@@ -220,9 +238,9 @@ async def measure(name, folder):
     if name in (PEER, RELAY):
         return *await one_worker(folder, name), ()
     with ExitStack() as stack:
-        steps, held = await one_worker(folder, "chat-app", *new_stores(name, folder, stack))
+        alone = await one_worker(folder, "chat-app", *new_stores(name, folder, stack))
     with ExitStack() as stack:
-        return steps, held, await two_workers(folder, *new_stores(name, folder, stack))
+        return *alone, await two_workers(folder, *new_stores(name, folder, stack))
 
 
 def milliseconds(seconds):
@@ -235,13 +253,11 @@ def main(names):
     columns = [f"CPU a delta, {chats} chats" for chats in MEASURED] + ["p99 delay, 100 / 300 chats"]
     columns += ["p99 delay on another worker (target 50 ms)", "Slowest Stop from there (target 250 ms)", "Chats held"]
     print("| Worker |", " | ".join(columns), "|\n|" + " --- |" * (len(columns) + 1))
-    peer = {}
     for name in names or LABELS:
         with tempfile.TemporaryDirectory() as folder:
-            steps, held, across = asyncio.run(measure(name, Path(folder)))
+            steps, ratios, held, across = asyncio.run(measure(name, Path(folder)))
         cells = [
-            f"{steps[chats].cpu * 1e6:.0f} µs" + (f", {peer[chats].cpu / steps[chats].cpu:.1f}x" if peer else "")
-            for chats in MEASURED
+            f"{steps[chats].cpu * 1e6:.0f} µs" + (f", {ratios[chats]:.1f}x" if ratios else "") for chats in MEASURED
         ]
         cells.append(" / ".join(milliseconds(steps[chats].p99) for chats in MEASURED))
         print(
@@ -250,7 +266,6 @@ def main(names):
             "|",
             flush=True,
         )
-        peer = steps if name == PEER else peer
 
 
 if __name__ == "__main__":

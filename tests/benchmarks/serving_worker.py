@@ -71,7 +71,8 @@ def main(port, kind, *arguments):
             yield
 
     app = Starlette(routes=[Route("/cpu", cpu), route], lifespan=lifespan)
-    uvicorn.run(app, port=int(port), loop="asyncio", http="httptools", ws="none", log_level="warning", backlog=4096)
+    # uvloop and httptools are uvicorn's fastest set-up, and what it picks where they are installed.
+    uvicorn.run(app, port=int(port), loop="uvloop", http="httptools", ws="none", log_level="warning", backlog=4096)
 
 
 if __name__ == "__main__":
