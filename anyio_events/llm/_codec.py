@@ -226,7 +226,7 @@ def from_json(data: object, type: Any, *, skip_unknown: bool = False) -> Any:
     Raises:
         ValueError: It isn't that. The message says where.
     """
-    hint = without_aliases(type)
+    hint = _without_aliases(type)
     if not _is_known(hint):
         raise TypeError(f"from_json reads a Context, messages, events, their parts, or a list of those; not {type!r}")
     if isinstance(data, str):
@@ -280,6 +280,7 @@ def _known_blocks(data: Any) -> Any:
 
 
 _parser = cache(payload_parser)
+_without_aliases = cache(without_aliases)
 
 
 def _is_union(hint: Any) -> bool:

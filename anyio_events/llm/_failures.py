@@ -255,7 +255,7 @@ def _retry_after(headers: Mapping[str, str], in_body: str | None) -> float | Non
             if text is not None and math.isfinite(seconds := float(text) * unit):
                 return max(seconds, 0.0)
     if date := headers.get("retry-after"):
-        # The lazy import fails if no file can be opened, and the usual wait must do then.
+        # The import is slow and seldom needed. It fails if no file can be opened, and the usual wait must do then.
         with suppress(ValueError, OverflowError, OSError, ImportError):
             from email.utils import parsedate_to_datetime
 
