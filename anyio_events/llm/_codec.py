@@ -107,7 +107,7 @@ class Writing:
             return {name if isinstance(name, str) else str(name): self(item) for name, item in value.items()}
         if hasattr(type(value), "model_dump"):
             return self._pydantic(value)
-        if (names := _field_names(type(value))) is not None:
+        if (names := field_names(type(value))) is not None:
             return {name: self(getattr(value, name, None)) for name in names}
         return msgspec.Raw(encode_json(value))  # a date, an enum or bytes, say; anything else raises TypeError
 
@@ -125,7 +125,7 @@ def _repr(value: object) -> str:
         return object.__repr__(value)
 
 
-def _field_names(kind: type) -> Iterable[str] | None:
+def field_names(kind: type) -> Iterable[str] | None:
     if attrs.has(kind):
         return attrs.fields_dict(kind)
     if dataclasses.is_dataclass(kind):
@@ -171,7 +171,7 @@ def has_json_form[T](kind: type[T]) -> type[T]:
     The JSON has the class's ``type`` or ``role``, and its fields in camelCase. A field that is None is left out.
     Reading follows the fields' annotations.
     """
-    keys = {name: _camel(name) for name in _field_names(kind) or ()}
+    keys = {name: _camel(name) for name in field_names(kind) or ()}
     tags = _tags(kind)
 
     @cache

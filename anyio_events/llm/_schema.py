@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import is_dataclass
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
-import attrs
 import msgspec
 
 from ._aliases import without_aliases
+from ._codec import field_names
 from ._json import encode_json, fenced_json, parse_model_json
 
 
@@ -176,7 +175,9 @@ def _needs_pydantic(hint: Any, seen: set[type] | None = None) -> bool:
 
 
 def _has_fields(kind: type) -> bool:
-    return is_dataclass(kind) or attrs.has(kind) or (issubclass(kind, dict) and hasattr(kind, "__total__"))
+    typed_dict = issubclass(kind, dict) and hasattr(kind, "__total__")
+    named_tuple = issubclass(kind, tuple) and hasattr(kind, "_fields")
+    return typed_dict or named_tuple or field_names(kind) is not None
 
 
 def _is_pydantic(hint: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from typing import Annotated, TypedDict
+from typing import Annotated, NamedTuple, TypedDict
 
 import attrs
 import jsonschema
@@ -160,10 +160,25 @@ async def test_pydantics_constraints_count_in_the_fields_of_other_classes():
     assert (await complete(model, "Hi", output_type=Basket)).failure.kind == "invalid_output"
 
 
-async def test_constraints_that_cannot_be_checked_are_refused():
-    @attrs.frozen
-    class Item:
-        count: Annotated[int, pydantic.Field(gt=0)]
+async def test_pydantics_constraints_count_in_a_named_tuple():
+    class Row(NamedTuple):
+        size: Annotated[int, pydantic.Field(gt=0)]
 
+    model = ScriptedModel("[1]", "[0]")
+    assert (await complete(model, "Hi", output_type=Row)).output == Row(1)
+    assert (await complete(model, "Hi", output_type=Row)).failure.kind == "invalid_output"
+
+
+@attrs.frozen
+class AttrsItem:
+    count: Annotated[int, pydantic.Field(gt=0)]
+
+
+class StructItem(msgspec.Struct):
+    count: Annotated[int, pydantic.Field(gt=0)]
+
+
+@pytest.mark.parametrize("output_type", [AttrsItem, StructItem])
+async def test_constraints_that_cannot_be_checked_are_refused(output_type):
     with pytest.raises(TypeError, match="pydantic can't check"):
-        await complete(ScriptedModel("{}"), "Hi", output_type=Item)
+        await complete(ScriptedModel("{}"), "Hi", output_type=output_type)
